@@ -1,0 +1,1 @@
+"""From column names and options to one plan for each model."""

@@ -1,0 +1,1 @@
+"""The passes over the rows, on threads or on Dask."""

@@ -1,0 +1,1 @@
+"""Formulas: arrays in, arrays out. No files, no options, no printing."""

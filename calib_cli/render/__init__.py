@@ -1,0 +1,1 @@
+"""Reports as text, figures and pages. Nothing here computes a statistic."""

@@ -1,0 +1,1 @@
+"""Files and frames to Arrow batches and back. Knows no kind of forecast."""
