@@ -1,0 +1,54 @@
+"""Each command as a function. Its options are keywords, taking the values that the flags take.
+
+`data` is a path, a list of paths, or a table: pandas, Polars, Arrow or a dict of arrays.
+Whatever stops a command raises `calib_cli.CalibError`.
+"""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
+
+from calib_cli.options import AuditOptions, CompareOptions, Options, ScoreOptions
+from calib_cli.report.base import Report
+
+if TYPE_CHECKING:
+    from calib_cli.report.audit import AuditReport
+    from calib_cli.report.compare import CompareReport
+    from calib_cli.report.written import Written
+
+
+def run(command: str, arguments: Sequence[Any], options: Options) -> Report:
+    """Run `jobs/<command>.py`, then write the files that the options ask for."""
+    from calib_cli.render.outputs import check_outputs, write_outputs
+
+    check_outputs(options)
+    report: Report = import_module(f"calib_cli.jobs.{command}").run(*arguments, options)
+    write_outputs(report, options)
+    return report
+
+
+def audit(data: Any, **options: Any) -> "AuditReport":
+    """Do these forecasts keep their promise, overall and in every group?
+
+    >>> report = audit("sample_data/preds.parquet", group="region")
+    >>> report.verdict
+    'fail'
+    """
+    return cast("AuditReport", run("audit", [data], AuditOptions.of(options)))
+
+
+def score(data: Any, **options: Any) -> "Written":
+    """Each row with its scores, hit and PIT: written to `out`, or else kept for `to_frame()`."""
+    return cast("Written", run("score", [data], ScoreOptions.of(options)))
+
+
+def compare(data: Any, **options: Any) -> "CompareReport":
+    """Which model is better, on the forecasts that they share, and is the difference real?"""
+    return cast("CompareReport", run("compare", [data], CompareOptions.of(options)))
+
+
+def schema() -> dict[str, Any]:
+    """The JSON Schema of the reports."""
+    from calib_cli.report.schema import report_schema
+
+    return report_schema()

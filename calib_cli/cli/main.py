@@ -1,0 +1,111 @@
+"""The `calib` process: its set-up, and the promise that the exit status is the documented one."""
+
+import gc
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from calib_cli.errors import CalibError
+from calib_cli.report.text import printable
+
+COULD_NOT_RUN = 2
+INTERRUPTED = 128 + signal.SIGINT
+CLOSED_PIPE = 141
+
+
+def main() -> NoReturn:
+    _prepare_process()
+    status = execute(sys.argv[1:])
+    with suppress(OSError):
+        sys.stderr.flush()
+    # Every file is closed by now, and tearing down NumPy and Arrow would only cost time.
+    os._exit(status)
+
+
+def execute(words: Sequence[str]) -> int:
+    """Run a command line and return its exit status. Only a failed check gives 1."""
+    try:
+        status = _dispatch(words)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        return CLOSED_PIPE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except CalibError as error:
+        return _refuse(error.message, error.choices)
+    except MemoryError:
+        return _refuse("Out of memory. Try fewer --threads, or fewer groups.")
+    except OSError as error:
+        return _refuse(f"{error.strerror or error}: {error.filename or 'cannot read or write'}.")
+    except Exception as error:
+        if os.environ.get("CALIB_DEBUG"):
+            import traceback
+
+            traceback.print_exc()
+        fault = f"{type(error).__name__}: {error}"
+        return _refuse(f"Internal error ({fault}). Please report it; CALIB_DEBUG=1 shows where.")
+    return status
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    from calib_cli.cli.commands import application
+    from calib_cli.cli.printing import run_and_print
+
+    checked: list[int] = []
+
+    def run(*command: Any) -> int:
+        _keep_pandas_out_of_arrow()
+        checked.append(run_and_print(*command))
+        return checked[0]
+
+    try:
+        application(run, words[0] if words else None)(list(words))
+    except SystemExit as stop:
+        # Typer has no other reason to exit 1 here than a closed pipe.
+        if stop.code == 1 and checked != [1]:
+            raise BrokenPipeError from None
+        return int(stop.code or 0)
+    return 0
+
+
+def _refuse(message: str, choices: Sequence[str] = ()) -> int:
+    lines = [f"error: {printable(message)}", *(f"  {printable(choice)}" for choice in choices)]
+    with suppress(OSError):
+        sys.stderr.write("\n".join(lines) + "\n")
+    return COULD_NOT_RUN
+
+
+def _prepare_process() -> None:
+    # Our threads each take a part of the rows; BLAS threads beneath them would only compete.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage.
+    gc.set_threshold(200_000)
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) is signal.SIG_DFL:
+            # Unwinding removes the temporary files.
+            signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+
+
+def _keep_pandas_out_of_arrow() -> None:
+    """Arrow looks for pandas once, and importing it takes longer than most audits."""
+    if "pandas" not in sys.modules:
+        import pyarrow as pa
+
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        try:
+            pa.array([0])
+        finally:
+            del sys.modules["pandas"]

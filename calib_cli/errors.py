@@ -1,0 +1,70 @@
+"""The one error that users see, and the limits that raise it."""
+
+from collections.abc import Iterable
+from enum import Enum
+
+
+class CalibError(ValueError):
+    """The work cannot be done as asked. The message names the cause and the fix."""
+
+    def __init__(self, message: str, choices: Iterable[str] = ()) -> None:
+        super().__init__(message, tuple(choices))
+        self.message: str = self.args[0]
+        self.choices: tuple[str, ...] = self.args[1]
+        """Options to paste, one line for each way forward."""
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.message, *self.choices])
+
+
+class RowError(CalibError):
+    """A fault in one row. Whoever knows the files turns the row's number into a place."""
+
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.args = (message, row)
+        self.row = row
+
+
+class Limit(Enum):
+    """What is refused at once, rather than tried until memory runs out."""
+
+    COLUMNS = (50_000, "columns")
+    LINE_BYTES = (16 << 20, "bytes in one row")
+    NESTING = (8, "levels of nesting")
+    GROUPS = (1_000_000, "groups")
+    MODELS = (10_000, "models")
+    CLASSES = (10_000, "classes")
+    DRAWS = (100_000, "values in one forecast")
+    LEVELS = (1_000, "levels")
+    HORIZONS = (100, "horizons")
+    BINS = (1_000, "bins")
+    THREADS = (256, "threads")
+
+    def check(self, count: int, subject: str, fix: str = "") -> None:
+        most, unit = self.value
+        if count > most:
+            raise CalibError(f"{subject} is past the limit of {most:,} {unit}. {fix}".strip())
+
+
+def quoted(text: object, most: int = 60) -> str:
+    """Users' text for a message, cut short if it is long."""
+    whole = str(text)
+    return f"'{whole}'" if len(whole) <= most else f"'{whole[:most]}…'"
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    names = [str(item)[:60] for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def suggestion(word: str, known: Iterable[str], noun: str) -> str:
+    """The nearest spelling of `word`, or else what there is to choose from."""
+    from difflib import get_close_matches
+
+    by_folded = {name.casefold(): name for name in known}
+    near = get_close_matches(word.casefold()[:100], by_folded, n=1, cutoff=0.65)
+    if near:
+        return f"Did you mean {quoted(by_folded[near[0]])}?"
+    return f"The {noun} are: {listing(by_folded.values(), 30)}."

@@ -1,0 +1,239 @@
+"""Every option, declared once: flags, config keys and Python keywords all come from here."""
+
+import math
+import os
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, Self
+
+from calib_cli.errors import CalibError, Limit, listing, quoted, suggestion
+
+Text = str | None
+Many = tuple[str, ...]
+
+FORECAST = "Forecast and outcome columns"
+ROWS = "Which rows"
+SLICES = "Which slices"
+TESTS = "Tests"
+FILES = "Reading files"
+OUTPUT = "Output"
+MACHINE = "Resources"
+PANELS = (SLICES, FORECAST, ROWS, TESTS, OUTPUT, FILES, MACHINE)
+
+
+def option(
+    panel: str, metavar: str, text: str, default: Any = None, choices: Iterable[str] = ()
+) -> Any:
+    about = {"panel": panel, "metavar": metavar, "help": text, "choices": tuple(choices)}
+    return field(default=default, metadata=about)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def as_flags(values: Mapping[str, Any]) -> str:
+    """Options as they would be typed in a shell."""
+    words = []
+    for name, value in values.items():
+        for item in value if isinstance(value, tuple | list) else [value]:
+            words += [flag(name), shlex.quote(str(item))]
+    return " ".join(words)
+
+
+def require(holds: bool, name: str, rule: str) -> None:
+    if not holds:
+        raise CalibError(f"{flag(name)} must be {rule}.")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Options:
+    config: Text = option(FILES, "FILE", "Read options from a TOML file. Flags win.")
+    format: str = option(
+        OUTPUT, "", "What goes to stdout.", "table", ("table", "json", "csv", "markdown")
+    )
+    json: Text = option(OUTPUT, "FILE", "Also write the report as JSON.")
+    plots: Text = option(OUTPUT, "DIR", "Also write figures, as PNG files.")
+    html: Text = option(OUTPUT, "FILE", "Also write one self-contained page.")
+    quiet: bool = option(OUTPUT, "", "Print nothing unless the exit status is not 0.", False)
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """Options from keywords, over those of a config file if one is named."""
+        given = {name: value for name, value in keywords.items() if value is not None}
+        known = {spec.name: spec for spec in fields(cls)}
+        if "config" in given:
+            stored = _read_config(os.fspath(given["config"]))
+            given = {name: value for name, value in stored.items() if name in known} | given
+        for name in given.keys() - known.keys():
+            hint = suggestion(name, known, "options")
+            raise CalibError(f"There is no option {quoted(name)}. {hint}")
+        return cls(**{name: _coerce(known[name], value) for name, value in given.items()})
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class InputOptions(Options):
+    kind: Text = option(
+        FORECAST,
+        "KIND",
+        "Needed only where the columns leave doubt: interval, quantile, distribution, samples, "
+        "binary, multiclass, set, credal or survival.",
+    )
+    observed: Text = option(FORECAST, "COL", "The outcome. A pattern reads one-hot columns.")
+    lower: Text = option(FORECAST, "COL", "Lower bounds. In a pattern, * is the level or class.")
+    upper: Text = option(FORECAST, "COL", "Upper bounds. In a pattern, * is the level or class.")
+    level: Text = option(FORECAST, "LEVEL", "Promised coverage: 0.9, 90% or a column.")
+    quantiles: Text = option(FORECAST, "COLS", "Quantiles, such as 'q*', where * is the level.")
+    family: Text = option(FORECAST, "NAME", "The distribution's family, such as normal.")
+    param: Many = option(FORECAST, "NAME=COL", "A parameter of the family: column or number.", ())
+    pit: Text = option(FORECAST, "COL", "Ready PIT values.")
+    samples: Text = option(FORECAST, "COLS", "Draws: a pattern such as 'draw_*', or a list column.")
+    prob: Text = option(FORECAST, "COL", "Probability of the event. a,b is a model per column.")
+    positive: Text = option(FORECAST, "LABEL", "The outcome, or event code, that is the event.")
+    probs: Text = option(FORECAST, "COLS", "Class probabilities, such as 'p_*' or cat,dog.")
+    predicted: Text = option(FORECAST, "COL", "The top label, with --confidence.")
+    confidence: Text = option(FORECAST, "COL", "The probability of the top label.")
+    set: Text = option(FORECAST, "COLS", "Prediction sets: a list, text as a|b, or 0/1 columns.")
+    p_values: Text = option(FORECAST, "COLS", "Conformal p-values, one for each class.")
+    time: Text = option(FORECAST, "COL", "Time to the event or to censoring.")
+    event: Text = option(FORECAST, "COL", "1 if the event was seen, 0 if censored.")
+    horizon: Many = option(FORECAST, "TIME", "When to check survival forecasts. Repeatable.", ())
+    survival: Text = option(FORECAST, "COLS", "Survival probabilities, such as 's_*' (* is time).")
+    risk: Text = option(FORECAST, "COL", "Probability of the event by the horizon.")
+
+    where: Many = option(ROWS, "'COL OP VALUE'", "Keep matching rows. Repeat for 'and'.", ())
+    model: Text = option(ROWS, "COL", "One audit per model. Also a,b, @file, @folder or none.")
+    long: Text = option(ROWS, "COL", "Rows that differ only in this column are one forecast.")
+    id: Many = option(ROWS, "COL", "What identifies a forecast. Default: all other columns.", ())
+    ignore: Many = option(ROWS, "COL", "Keep a column out of identities and the search.", ())
+    truth: Any = option(ROWS, "FILE", "Join the observations from another file.")
+    on: Many = option(ROWS, "KEY[=THEIRS]", "A key for --truth. Repeat for each.", ())
+
+    separator: Text = option(FILES, "CHAR", "The CSV separator. Default: found from the header.")
+    decimal: Text = option(FILES, "", "The decimal mark, where 1,234 leaves doubt.", None, ".,")
+    encoding: Text = option(FILES, "NAME", "For CSV that is neither UTF-8 nor UTF-16: cp1252, …")
+    date_order: Text = option(FILES, "", "How to read 03/04/2026.", None, ("dmy", "mdy"))
+
+    threads: int | None = option(MACHINE, "N", "Default: the cores that the process may use.")
+    scheduler: Text = option(MACHINE, "ADDRESS", "Run on a Dask cluster: tcp://host:8786.")
+    scratch: Text = option(MACHINE, "DIR", "For temporary files. Dask workers must share it.")
+
+    def __post_init__(self) -> None:
+        if self.threads is not None:
+            require(self.threads >= 1, "threads", "1 or more")
+            Limit.THREADS.check(self.threads, "--threads")
+        if (self.truth is None) != (not self.on):
+            raise CalibError("--truth and --on go together: --truth FILE --on KEY.")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class TestOptions(InputOptions):
+    group: Many = option(SLICES, "COL", "A table by value. Repeatable; a,b crosses two.", ())
+    feature: Many = option(
+        SLICES,
+        "COL",
+        "A table by equal-count bins of a number or date. Repeatable. "
+        "Also @width, @prediction, @size, @confidence.",
+        (),
+    )
+    bins: int = option(SLICES, "N", "Bins for each --feature.", 5)
+    weight: Text = option(TESTS, "COL", "Row weights.")
+    cluster: Text = option(TESTS, "COL", "Rows that are not independent. Also a,b or none.")
+    tolerance: str = option(
+        TESTS, "GAP", "The gap that matters: a factor on the odds, or absolute as 0.02.", "1.25x"
+    )
+    alpha: float = option(TESTS, "P", "The chance of any false alarm in the whole run.", 0.05)
+    sided: Text = option(
+        TESTS, "", "Look at too few hits alone, or too many.", None, ("two", "under", "over")
+    )
+    calibration_size: int | None = option(
+        TESTS, "N", "Size of the conformal calibration set behind the forecasts."
+    )
+    ece_bins: int = option(TESTS, "N", "Equal-width bins for ECE and the reliability curve.", 10)
+    strict: bool = option(TESTS, "", "Exit 3 if inconclusive or if anything is missing.", False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 < self.alpha < 1, "alpha", "between 0 and 1, such as 0.05")
+        size = self.calibration_size
+        require(size is None or 1 <= size <= 10**15, "calibration_size", "a count, 1 or more")
+        for name in ("bins", "ece_bins"):
+            require(getattr(self, name) >= 1, name, "1 or more")
+            Limit.BINS.check(getattr(self, name), flag(name))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class AuditOptions(TestOptions):
+    discover: bool = option(SLICES, "", "Search the other columns for slices that fail.", False)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ScoreOptions(InputOptions):
+    out: Text = option(OUTPUT, "FILE", "Where the rows go: .csv, .parquet, or - for stdout.")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class CompareOptions(TestOptions):
+    baseline: Text = option(TESTS, "NAME", "The model to beat. Default: the first.")
+
+
+def _every_option(root: type[Options] = Options) -> dict[str, Field[Any]]:
+    found = {spec.name: spec for spec in fields(root)}
+    for child in root.__subclasses__():
+        found |= _every_option(child)
+    return found
+
+
+def _read_config(path: str) -> dict[str, Any]:
+    """One file may serve every command, so a key need only be some command's option."""
+    import tomllib
+
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            stored = tomllib.loads(file.read(1 << 24))
+    except OSError as error:
+        raise CalibError(f"Cannot read the config file {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise CalibError(f"The config file {path} is not valid TOML: {error}.") from None
+    known = _every_option().keys() - {"config"}
+    for key in stored:
+        if key.replace("-", "_") not in known:
+            hint = suggestion(key, sorted(known), "keys")
+            raise CalibError(f"{path}: there is no option {quoted(key)}. {hint}")
+    return {key.replace("-", "_"): value for key, value in stored.items()}
+
+
+def _coerce(spec: Field[Any], value: Any) -> Any:
+    """A keyword or config value, as the type that the flag would give."""
+    if spec.type is Any:
+        return value
+    if spec.type is bool:
+        require(value in (True, False), spec.name, "true or false")
+        return bool(value)
+    if spec.type == Many:
+        if isinstance(value, Mapping):
+            value = [f"{key}={item}" for key, item in value.items()]
+        return tuple(map(_as_text, value if _is_list(value) else [value]))
+    if spec.type in (str, Text):
+        text, choices = _as_text(value), spec.metadata["choices"]
+        require(not choices or text in choices, spec.name, f"one of {listing(map(repr, choices))}")
+        require("\0" not in text and text != "", spec.name, "some text")
+        return text
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if spec.type in (int, int | None):
+        require(number.is_integer(), spec.name, f"a whole number, not {quoted(value)}")
+        return int(number)
+    require(math.isfinite(number), spec.name, f"a number, not {quoted(value)}")
+    return number
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def _as_text(value: Any) -> str:
+    return ",".join(map(str, value)) if _is_list(value) else str(value)

@@ -1,0 +1,53 @@
+"""A report laid out once, for the terminal, Markdown and HTML alike."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple
+
+from calib_cli.report.base import Report
+
+
+class Headline(NamedTuple):
+    """The answer, in one sentence."""
+
+    text: str
+    status: str | None = None
+    """pass, fail or inconclusive."""
+
+
+class Heading(NamedTuple):
+    text: str
+
+
+class Paragraph(NamedTuple):
+    text: str
+    muted: bool = False
+
+
+class Command(NamedTuple):
+    """Something to paste, so it is never wrapped."""
+
+    text: str
+
+
+class Column(NamedTuple):
+    header: str
+    numeric: bool = True
+    spare: int = 0
+    """In a narrow terminal the highest goes first. Columns with 0 always stay."""
+
+
+class Table(NamedTuple):
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[str]]
+    statuses: Sequence[str | None] = ()
+    """Colours each row's last cell."""
+
+
+Block = Headline | Heading | Paragraph | Command | Table
+
+
+def document(report: Report, most_rows: int) -> list[Block]:
+    """The layout of a report. `report/x.py` is laid out by `render/layouts/x.py`."""
+    name = type(report).__module__.rpartition(".")[2]
+    return list(import_module(f"calib_cli.render.layouts.{name}").layout(report, most_rows))

@@ -1,0 +1,1 @@
+"""The words and tables of each report: one `layout(report, most_rows)` for each."""

@@ -1,0 +1,40 @@
+"""The files that `--json`, `--plots` and `--html` ask for."""
+
+import os
+from collections.abc import Iterable
+
+from calib_cli.errors import CalibError
+from calib_cli.options import Options, flag
+from calib_cli.report.base import Report
+from calib_cli.sources.atomic import check_target, write_text
+
+
+def check_outputs(options: Options, inputs: Iterable[str] = ()) -> None:
+    taken: dict[str, str] = {}
+    for name in ("config", "state", "save", "out", "json", "html"):
+        path = getattr(options, name, None)
+        if path is None or (name, path) == ("out", "-"):
+            continue
+        if path == "-":
+            raise CalibError(f"{flag(name)} takes a file's name. For stdout, see --format.")
+        if name != "config":
+            check_target(path, inputs)
+        first = taken.setdefault(os.path.realpath(path), name)
+        if first != name and path != os.devnull:
+            raise CalibError(f"{flag(first)} and {flag(name)} name the same file. Name two.")
+    if options.plots and os.path.exists(options.plots) and not os.path.isdir(options.plots):
+        raise CalibError(f"--plots needs a folder, and {options.plots} is a file.")
+
+
+def write_outputs(report: Report, options: Options) -> None:
+    check_outputs(options, report.files)
+    if options.plots:
+        from calib_cli.render.figures import save_figures
+
+        save_figures(report, options.plots)
+    if options.html:
+        from calib_cli.render.html import page
+
+        write_text(options.html, [page(report)])
+    if options.json:
+        write_text(options.json, report.json_pieces())

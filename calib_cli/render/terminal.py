@@ -1,0 +1,91 @@
+"""A document in a terminal: wrapped to its width, with no number ever cut."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from calib_cli.render.document import Block, Command, Heading, Headline, Paragraph, Table
+from calib_cli.report.text import printable
+
+MOST_ROWS = 25
+_WIDEST_PROSE = 100
+_NARROWEST_LABEL = 12
+_ROOMY_LABEL = 24
+_GAP = "  "
+_COLOURS = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
+
+
+def show(blocks: Iterable[Block], file: TextIO) -> None:
+    console = Console(file=file, markup=False, emoji=False, highlight=False)
+    lines: list[Text] = []
+    for block in blocks:
+        if lines and not isinstance(block, Command):
+            lines.append(Text())
+        lines += _lines(block, console)
+    # Captured, because rich would turn a closed pipe into exit status 1.
+    with console.capture() as captured:
+        console.print(Text("\n").join(lines), soft_wrap=True)
+    file.write(captured.get())
+
+
+def _lines(block: Block, console: Console) -> Iterator[Text]:
+    if isinstance(block, Table):
+        yield from _table(block, console)
+        return
+    text = Text(printable(block.text))
+    match block:
+        case Command():
+            yield Text(_GAP) + text
+            return
+        case Headline(status=str(status)):
+            text = Text.assemble((status.upper(), f"bold {_COLOURS[status]}"), _GAP, text)
+        case Headline() | Heading():
+            text.stylize("bold")
+        case Paragraph(muted=True):
+            text.stylize("dim")
+    yield from _wrapped(text, console, min(console.width, _WIDEST_PROSE))
+
+
+def _wrapped(text: Text, console: Console, width: int) -> list[Text]:
+    lines = list(text.wrap(console, max(width, _NARROWEST_LABEL)))
+    for line in lines:
+        line.rstrip()
+    return lines
+
+
+def _table(table: Table, console: Console) -> Iterator[Text]:
+    headers = [column.header for column in table.columns]
+    rows = [[printable(cell) for cell in row] for row in [headers, *table.rows]]
+    widths = _fit(table, rows, console.width)
+    statuses = [None, *(table.statuses or [None] * len(table.rows))]
+    for number, (row, status) in enumerate(zip(rows, statuses, strict=True)):
+        if cell_len(row[0]) > widths[0] and not table.columns[0].numeric:
+            # A long label takes lines of its own, above its numbers.
+            yield from _wrapped(Text(row[0]), console, console.width)
+            row = ["", *row[1:]]
+        line = Text(style="" if number else "bold")
+        for index, width in widths.items():
+            padding = " " * (width - cell_len(row[index]))
+            cell = padding + row[index] if table.columns[index].numeric else row[index] + padding
+            last = index == len(row) - 1
+            line.append(cell + _GAP, _COLOURS[status] if status and last else None)
+        line.rstrip()
+        yield line
+
+
+def _fit(table: Table, rows: Sequence[Sequence[str]], room: int) -> dict[int, int]:
+    """The width of each column that stays. Spare columns go before labels are squeezed."""
+    widths = {index: max(map(cell_len, cells)) for index, cells in enumerate(zip(*rows, strict=True))}
+    label = widths.pop(0)
+    squeezable = not table.columns[0].numeric
+
+    def left() -> int:
+        return room - sum(width + len(_GAP) for width in widths.values())
+
+    for index in sorted(widths, key=lambda index: -table.columns[index].spare):
+        if table.columns[index].spare and left() < min(label, _ROOMY_LABEL):
+            del widths[index]
+    return {0: min(label, max(left(), 0)) if squeezable else label, **widths}

@@ -1,0 +1,112 @@
+"""What every command's report can do."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+SCHEMA_VERSION = 1
+
+
+class Report(ABC):
+    @abstractmethod
+    def content(self) -> dict[str, Any]:
+        """The JSON document. Long lists may be iterators, so that it can be streamed."""
+
+    @abstractmethod
+    def records(self) -> Iterable[dict[str, Any]]:
+        """The report as flat rows, for CSV and data frames."""
+
+    @property
+    def exit_status(self) -> int:
+        return 0
+
+    @property
+    def notices(self) -> list[str]:
+        """What the reader should know beside the result."""
+        return []
+
+    @property
+    def files(self) -> list[str]:
+        """The files that were read, which no output may replace."""
+        return []
+
+    def json_pieces(self) -> Iterator[str]:
+        yield from _pieces({"schema_version": SCHEMA_VERSION, **self.content()}, "")
+        yield "\n"
+
+    def to_json(self) -> str:
+        """The same text as `--format json`."""
+        return "".join(self.json_pieces())
+
+    def to_dict(self) -> dict[str, Any]:
+        parsed: dict[str, Any] = json.loads(self.to_json())
+        return parsed
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The same table as `--format csv`."""
+        import pandas as pd
+
+        return pd.DataFrame(self.records())
+
+    def plot(self) -> "dict[str, Figure]":
+        """The figures that `--plots` writes, by name."""
+        from calib_cli.render.figures import figures
+
+        return dict(figures(self))
+
+
+def strict(value: Any) -> Any:
+    """Strict JSON has no infinity or NaN: they become "inf", "-inf" and null."""
+    if isinstance(value, float):
+        if math.isfinite(value):
+            return value
+        return None if math.isnan(value) else str(float(value))
+    if isinstance(value, dict):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    return value
+
+
+_encode = json.JSONEncoder(allow_nan=False).encode
+
+
+def _line(value: Any) -> str:
+    try:
+        return _encode(value)
+    except ValueError:
+        return _encode(strict(value))
+
+
+def _pieces(value: Any, indent: str) -> Iterator[str]:
+    """Indented JSON, except that each item of an iterator takes a single line."""
+    inner = indent + "  "
+    parts: Iterator[Iterable[str]]
+    if isinstance(value, dict):
+        parts = (_member(key, item, inner) for key, item in value.items())
+    elif isinstance(value, Iterator):
+        parts = ([_line(item)] for item in value)
+    elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        parts = (_pieces(item, inner) for item in value)
+    else:
+        yield _line(value)
+        return
+    opening, closing = "{}" if isinstance(value, dict) else "[]"
+    yield opening
+    separator = ""
+    for part in parts:
+        yield f"{separator}\n{inner}"
+        yield from part
+        separator = ","
+    yield f"\n{indent}{closing}" if separator else closing
+
+
+def _member(key: str, value: Any, indent: str) -> Iterator[str]:
+    yield f"{_encode(key)}: "
+    yield from _pieces(value, indent)

@@ -1,0 +1,56 @@
+"""Files that appear whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from calib_cli.errors import CalibError
+
+
+def check_target(path: str, inputs: Iterable[str] = ()) -> None:
+    """Refuse a path that cannot or must not be written, before any long work."""
+    target = Path(os.path.realpath(path))
+    if target.is_dir():
+        raise CalibError(f"Cannot write {path}: it is a folder. Name a file.")
+    if not target.parent.is_dir():
+        raise CalibError(f"Cannot write {path}: its folder does not exist.")
+    if target.is_file() and any(os.path.exists(name) and target.samefile(name) for name in inputs):
+        raise CalibError(f"Will not overwrite {path}: it is an input. Name another file.")
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once the block has ended without error."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            # A device or a pipe, such as /dev/null, is written to and never replaced.
+            with open(path, "wb") as device:
+                yield device
+        else:
+            yield from _draft_then_rename(Path(os.path.realpath(path)))
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CalibError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def _draft_then_rename(target: Path) -> Iterator[BinaryIO]:
+    draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: str | Path, pieces: Iterable[str]) -> None:
+    with replacing(path) as file:
+        file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)
