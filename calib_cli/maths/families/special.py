@@ -72,7 +72,7 @@ def upper_gamma(a: Floats, x: Floats) -> Floats:
 
 def _series_is_cut_short(a: Floats, x: Floats) -> Flags:
     """SciPy's P(a, x) is off by a factor of 4 at a = 1e9, five deviations below the mean."""
-    return np.logical_and(a > 1e5, x < a - 4 * np.sqrt(a))
+    return np.asarray((a > 1e5) & (x < a - 4 * np.sqrt(a)))
 
 
 def _beta_limit(a: Floats, x: Floats) -> Floats:

@@ -102,7 +102,7 @@ class Logistic(Symmetric):
         return self._standard_cdf(z, parameters), log_loss, log_loss - 1
 
     def _standard_cdf(self, z: Floats, parameters: Parameters) -> Floats:
-        return 1 / (1 + np.exp(-z))
+        return np.asarray(1 / (1 + np.exp(-z)))
 
     def _standard_log_cdf(self, z: Floats, parameters: Parameters) -> Floats:
         return np.asarray(special.log_expit(z))
@@ -118,7 +118,7 @@ class Cauchy(Symmetric):
         return self._standard_cdf(z, parameters), log_loss, _cauchy_crps(z)
 
     def _standard_cdf(self, z: Floats, parameters: Parameters) -> Floats:
-        return np.asarray(np.arctan2(1, -z) / math.pi)
+        return np.arctan2(1, -z) / math.pi
 
 
 def _log_one_plus_square(z: Floats) -> Floats:
