@@ -1,0 +1,57 @@
+"""Scores of forecasts that are given as draws."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from calib_cli.maths.arrays import Floats, Integers
+
+_CELLS_PER_BLOCK = 65_536  # few enough to stay in the processor's cache
+
+
+class EnsembleScores(NamedTuple):
+    count: Integers  # type: ignore[assignment]  # hides tuple.count
+    below: Integers
+    equal: Integers
+    crps: Floats
+    crps_fair: Floats
+    """NaN for a single draw."""
+    spread: Floats
+    """The standard deviation of the draws, dividing by their count."""
+
+
+def rank_and_crps(draws: Floats, y: Floats) -> EnsembleScores:
+    """Score finite draws of shape (draws, forecasts), in which NaN marks an absent one.
+
+    With m draws, CRPS = mean |xᵢ − y| − G / m², where G = Σ_{i<j} |xᵢ − xⱼ| = Σ (2i − m − 1) x₍ᵢ₎.
+    The fair CRPS divides G by m(m − 1) instead.
+    """
+    step = max(1, _CELLS_PER_BLOCK // len(draws))
+    blocks = [
+        _score_block(draws[:, start : start + step], y[start : start + step])
+        for start in range(0, max(len(y), 1), step)
+    ]
+    return EnsembleScores(*(np.concatenate(parts) for parts in zip(*blocks, strict=True)))
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _score_block(draws: Floats, y: Floats) -> EnsembleScores:
+    ordered = draws.T.copy()
+    ordered.sort(axis=1)
+    forecasts, width = ordered.shape
+    errors = ordered - y[:, None]
+    # Sorting puts absent draws last, so the end of each row tells whether it has any.
+    absent = np.isnan(ordered) if np.isnan(ordered[:, -1]).any() else None
+    count = np.full(forecasts, width) if absent is None else width - absent.sum(axis=1)
+    below, equal = (errors < 0).sum(axis=1), (errors == 0).sum(axis=1)
+
+    # Measuring from the median keeps a large offset from eating the digits.
+    ordered -= ordered[np.arange(forecasts), count // 2, None]
+    if absent is not None:
+        ordered[absent] = errors[absent] = 0
+    total = np.einsum("ij->i", ordered)
+    gaps = 2 * np.einsum("ij,j->i", ordered, np.arange(1.0, width + 1)) - (count + 1) * total
+    variance = np.einsum("ij,ij->i", ordered, ordered) / count - (total / count) ** 2
+    distance = np.einsum("ij->i", np.abs(errors, out=errors)) / count
+    crps, crps_fair = distance - gaps / count**2, distance - gaps / (count * (count - 1))
+    return EnsembleScores(count, below, equal, crps, crps_fair, np.sqrt(variance))
