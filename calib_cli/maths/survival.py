@@ -1,0 +1,171 @@
+"""Estimators for right-censored times. At a tie, events come before censorings."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from calib_cli.maths.arrays import Array, Flags, Floats, Integers
+from calib_cli.maths.ranking import inner, pool, run_starts
+
+_Z_95 = 1.959963984540054
+
+
+class Steps(NamedTuple):
+    """A right-continuous step function: `start`, then `values[i]` from `times[i]` on."""
+
+    times: Floats
+    values: Floats
+    start: float
+
+    def at(self, t: Floats | float) -> Floats:
+        return self._after(np.searchsorted(self.times, t, side="right"))
+
+    def before(self, t: Floats | float) -> Floats:
+        """The limit from the left."""
+        return self._after(np.searchsorted(self.times, t, side="left"))
+
+    def _after(self, steps: Integers | np.intp) -> Floats:
+        if not len(self.values):
+            return np.full(np.shape(steps), self.start)[()]
+        return np.where(steps > 0, self.values[steps - 1], self.start)[()]
+
+
+class _LifeTable(NamedTuple):
+    """Summed weights at each distinct time."""
+
+    times: Floats
+    events: Floats
+    censored: Floats
+    later: Floats
+
+    @property
+    def at_risk(self) -> Floats:
+        return self.events + self.censored + self.later
+
+
+def _life_table(time: Floats, event: Flags, weight: Floats | None) -> _LifeTable:
+    times, totals, events = pool(time, event, weight)
+    later = np.zeros_like(totals)
+    later[:-1] = np.cumsum(totals[:0:-1])[::-1]
+    return _LifeTable(times, events, totals - events, later)
+
+
+def _product_limit(times: Floats, leaving: Floats, staying: Floats) -> Steps:
+    steps = leaving > 0
+    leaving, staying = leaving[steps], staying[steps]
+    return Steps(times[steps], np.cumprod(staying / (staying + leaving), dtype=float), 1.0)
+
+
+def kaplan_meier(time: Floats, event: Flags, weight: Floats | None = None) -> Steps:
+    """S(t) = Π (1 − events / at risk), over the times up to t."""
+    table = _life_table(time, event, weight)
+    return _product_limit(table.times, table.events, table.censored + table.later)
+
+
+def censoring_curve(time: Floats, event: Flags, weight: Floats | None = None) -> Steps:
+    """G(t), the Kaplan–Meier curve of censoring. Events at t have left its risk set already."""
+    table = _life_table(time, event, weight)
+    return _product_limit(table.times, table.censored, table.later)
+
+
+def kaplan_meier_at(
+    time: Floats, event: Flags, weight: Floats | None, horizon: float
+) -> tuple[float, float, float]:
+    """S(horizon) with its 95% log-log interval, which has no width where S is 0 or 1.
+
+    Greenwood's variance of log S is Σ events / (n · survivors), where n is the effective number
+    of rows at risk, (Σw)² / Σw².
+    """
+    survival = float(kaplan_meier(time, event, weight).at(horizon))
+    if survival in (0, 1):
+        return survival, survival, survival
+    if weight is not None:
+        weight = weight / weight.max()
+    table = _life_table(time, event, weight)
+    squares = table if weight is None else _life_table(time, event, weight**2)
+    steps = (table.times <= horizon) & (table.events > 0)
+    squares_at_risk = squares.at_risk[np.searchsorted(squares.times[:-1], table.times[steps])]
+    odds = table.events[steps] / (table.censored + table.later)[steps]
+    variance = inner(odds, squares_at_risk / table.at_risk[steps] ** 2)
+    with np.errstate(over="ignore"):
+        low, high = survival ** np.exp(
+            np.array([-1, 1]) * _Z_95 * math.sqrt(variance) / math.log(survival)
+        )
+    return survival, float(low), float(high)
+
+
+def breslow(
+    time: Floats, event: Flags, relative_hazard: Floats, weight: Floats | None = None
+) -> Steps:
+    """H₀(t) = Σ events / (relative hazard summed over those at risk), over the times up to t.
+
+    A time at which nobody at risk has any hazard says nothing about H₀, and adds nothing.
+    """
+    if weight is None:
+        weight = np.ones(len(time))
+    order = np.argsort(time)
+    order = order[weight[order] > 0]
+    time, weight = time[order], weight[order]
+    starts = run_starts(time)
+    events = np.add.reduceat(weight * event[order], starts)
+    at_risk = np.cumsum((weight * relative_hazard[order])[::-1])[::-1][starts]
+    steps = (events > 0) & (at_risk > 0)
+    with np.errstate(over="ignore"):
+        return Steps(time[starts[steps]], np.cumsum(events[steps] / at_risk[steps]), 0.0)
+
+
+def concordance(time: Floats, event: Flags, risk: Floats, weight: Floats | None = None) -> float:
+    """Harrell's C: of the pairs in which one has the event first, the share where it is riskier.
+
+    Two events at one time are not compared, and a censoring at an event's time outlives it.
+    Equal risks earn one half, and a pair weighs the product of its weights. NaN without a pair.
+    """
+    if not len(time):
+        return math.nan
+    event = np.asarray(event, dtype=bool)
+    risk_rank = _dense_ranks(risk)
+    exits = 2 * _dense_ranks(time) + ~event
+    # Events at one time go in rising order of risk, so no pair of them looks concordant.
+    keys = exits * len(time) + risk_rank
+    order = np.argsort(keys)
+    weights = np.ones(len(time)) if weight is None else weight[order]
+    event_weights = weights * event[order]
+
+    starts = run_starts(exits[order])
+    outliving = np.cumsum(weights[::-1])[::-1][starts[1:]]
+    comparable = inner(np.add.reduceat(event_weights, starts)[:-1], outliving)
+    if comparable <= 0:
+        return math.nan
+    falling, level = _falling_and_level_pairs(risk_rank[order], event_weights, weights)
+    simultaneous = _pairs_within(keys[order], event_weights, weights)
+    return min(max((falling + (level - simultaneous) / 2) / comparable, 0.0), 1.0)
+
+
+def _dense_ranks(values: Floats) -> Integers:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _pairs_within(groups: Array, first: Floats, second: Floats) -> float:
+    """Σ first[i] · second[j] over the pairs i < j that share a run of equal `groups`."""
+    starts = run_starts(groups)
+    so_far = np.cumsum(second)
+    at_end = so_far[np.append(starts[1:], len(groups)) - 1]
+    return inner(np.add.reduceat(first, starts), at_end) - inner(first, so_far)
+
+
+def _falling_and_level_pairs(ranks: Integers, first: Floats, second: Floats) -> tuple[float, float]:
+    """Σ first[i] · second[j] over the pairs i < j whose rank falls, and those where it is equal.
+
+    A falling pair shares its leading bits and then has a 1 before a 0. Stable partitions, from
+    the top bit down, keep the rows that share their leading bits together and in order.
+    """
+    ranks = ranks.astype(np.int32)
+    falling = 0.0
+    for bit in reversed(range(int(ranks.max()).bit_length())):
+        is_one = (ranks & (1 << bit)) != 0
+        is_zero = ~is_one
+        falling += _pairs_within(ranks >> (bit + 1), first * is_one, second * is_zero)
+        order = np.concatenate((is_zero.nonzero()[0], is_one.nonzero()[0]))
+        ranks, first, second = ranks.take(order), first.take(order), second.take(order)
+    return falling, _pairs_within(ranks, first, second)

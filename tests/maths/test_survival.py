@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from calib_cli.maths.survival import (
+    Steps,
+    breslow,
+    censoring_curve,
+    concordance,
+    kaplan_meier,
+    kaplan_meier_at,
+)
+
+quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
+tied_rows = st.lists(
+    st.tuples(
+        st.integers(0, 6), st.booleans(), st.integers(1, 9), st.sampled_from([0, 0.3, 1, 2.5])
+    ),
+    max_size=30,
+)
+
+
+def columns(rows):
+    time, event, risk, weight = np.array(rows, dtype=float).reshape(-1, 4).T
+    return time, event > 0, risk, weight
+
+
+def cohort(rows=300):
+    rng = np.random.default_rng(0)
+    risk = rng.lognormal(size=rows)
+    time = np.ceil(rng.exponential(20 / risk))
+    return time, rng.random(rows) < 0.7, risk, rng.exponential(size=rows)
+
+
+def test_steps_are_right_continuous():
+    steps, t = Steps(np.array([1.0, 2]), np.array([0.5, 0.2]), 1.0), np.array([0, 1, 1.5, 2, 3])
+    assert steps.at(t).tolist() == [1, 0.5, 0.5, 0.2, 0.2]
+    assert steps.before(t).tolist() == [1, 1, 0.5, 0.5, 0.2]
+    assert steps.at(1.0) == 0.5
+
+
+@quick
+@given(tied_rows)
+def test_curves_match_their_definitions(rows):
+    time, event, risk, weight = columns(rows)
+    survival, uncensored, hazard = 1.0, 1.0, 0.0
+    for t in range(7):
+        events, censored = weight @ ((time == t) & event), weight @ ((time == t) & ~event)
+        if events:
+            survival *= 1 - events / (weight @ (time >= t))
+            hazard += events / ((weight * risk) @ (time >= t))
+        if censored:
+            uncensored *= 1 - censored / (censored + weight @ (time > t))
+        assert kaplan_meier(time, event, weight).at(t) == pytest.approx(survival)
+        assert censoring_curve(time, event, weight).at(t) == pytest.approx(uncensored)
+        assert breslow(time, event, risk, weight).at(t) == pytest.approx(hazard)
+        estimate, low, high = kaplan_meier_at(time, event, weight, t)
+        assert 0 <= low <= estimate <= high <= 1
+
+
+def test_inverse_censoring_weights_give_back_kaplan_meier():
+    time, event, _, weight = cohort()
+    happened = event & (time <= 15)
+    inverse = weight[happened] / censoring_curve(time, event, weight).before(time[happened])
+    assert inverse.sum() / weight.sum() == pytest.approx(
+        1 - kaplan_meier(time, event, weight).at(15)
+    )
+
+
+def test_interval_and_concordance_match_lifelines():
+    from lifelines import KaplanMeierFitter
+    from lifelines.utils import concordance_index
+
+    time, event, risk, _ = cohort()
+    fit = KaplanMeierFitter().fit(time, event)
+    expected = [fit.predict(15), *fit.confidence_interval_.loc[15]]
+    assert kaplan_meier_at(time, event, None, 15) == pytest.approx(expected)
+    assert concordance(time, event, risk, None) == pytest.approx(
+        concordance_index(time, -risk, event)
+    )
+
+
+def test_the_interval_counts_effective_rows():
+    time, event, _, weight = cohort()
+    plain, uneven = (kaplan_meier_at(time, event, w, 15) for w in (None, weight))
+    assert kaplan_meier_at(time, event, np.full(len(time), 7.0), 15) == pytest.approx(plain)
+    assert kaplan_meier_at(time, event, weight * 1e6, 15) == pytest.approx(uneven)
+    assert uneven[2] - uneven[1] > 1.2 * (plain[2] - plain[1])
+
+
+def test_breslow_copes_with_certain_forecasts():
+    curve = breslow(np.array([1.0, 2, 3]), np.ones(3, bool), np.array([np.inf, 2, 0]), None)
+    assert curve.at(np.array([1.0, 2, 3])).tolist() == [0, 0.5, 0.5]
+
+
+@quick
+@given(tied_rows)
+def test_concordance_matches_counting_every_pair(rows):
+    time, event, risk, weight = columns(rows)
+    outlives = (time[:, None] < time) | ((time[:, None] == time) & ~event)
+    pairs = np.outer(weight * event, weight) * outlives
+    credit = (1 + np.sign(risk[:, None] - risk)) / 2
+    expected = (pairs * credit).sum() / pairs.sum() if pairs.any() else np.nan
+    assert concordance(time, event, risk, weight) == pytest.approx(expected, nan_ok=True, abs=1e-10)
