@@ -1,0 +1,42 @@
+"""Rows as small whole numbers: binning, ordering and splitting by them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from calib_cli.maths.arrays import Flags, Floats, Integers
+
+_FEW_EDGES = 100
+
+
+def count_true(flags: Flags) -> Integers:
+    """How many of each column's flags are set."""
+    return flags.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(flags)))  # type: ignore[no-any-return]
+
+
+def bin_of(values: Floats, edges: Floats, right_closed: bool = False) -> Integers:
+    """Each value's bin among sorted inner edges: [a, b), or (a, b] if `right_closed`."""
+    if len(edges) > _FEW_EDGES:
+        return np.searchsorted(edges, values, "left" if right_closed else "right")
+    # A binary search mispredicts its branches; comparing with every edge is ten times quicker.
+    return count_true(values > edges[:, None] if right_closed else values >= edges[:, None])
+
+
+def stable_order(codes: Integers) -> Integers:
+    """A stable argsort of codes below 2³¹, by one vectorised sort."""
+    packed = (codes.astype(np.int64) << 32) | np.arange(len(codes))
+    packed.sort()
+    return packed & 0xFFFFFFFF
+
+
+def starts_of(counts: Integers) -> Integers:
+    """Where each run of these lengths starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def split(codes: Integers) -> Iterator[tuple[int, Integers]]:
+    """Each code that occurs, with the positions of its rows in their order."""
+    order, counts = stable_order(codes), np.bincount(codes)
+    starts = starts_of(counts)
+    for code in np.flatnonzero(counts).tolist():
+        yield code, order[starts[code] : starts[code + 1]]

@@ -1,0 +1,161 @@
+"""Arrow cells of any type as numbers, text or categories."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calib_cli.errors import CalibError, RowError, quoted
+from calib_cli.maths.arrays import Array, Flags, Floats, Integers
+
+ROW = "__calib_row__"
+"""A hidden column: where each row came from. `ROW + name` says so for a joined column."""
+
+MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "-nan", "nat", "null", "none", "<na>", "\\n"])
+"""What stands for a missing number or date, in any letter case. Text is never missing this way."""
+
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+
+
+class Parsed(NamedTuple):
+    values: Floats
+    """NaN where the cell is missing or bad."""
+    bad: Flags | None = None
+
+
+class Coded(NamedTuple):
+    """Cells as positions in a short array of labels. A missing cell has a null label."""
+
+    labels: pa.Array
+    codes: Integers
+
+    def spread(self, by_label: Array) -> Array:
+        return by_label.take(self.codes)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(kind in (pa.string(), pa.large_string(), pa.string_view()))
+
+
+def is_number(kind: pa.DataType) -> bool:
+    types = pa.types
+    return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind))
+
+
+def is_date(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_date(kind) or pa.types.is_timestamp(kind))
+
+
+def plain(cells: pa.Array) -> pa.Array:
+    """Without dictionary encoding."""
+    return cells.dictionary.take(cells.indices) if pa.types.is_dictionary(cells.type) else cells
+
+
+def flags(cells: pa.Array) -> Flags:
+    """Arrow booleans for NumPy, a null being false."""
+    filled: Flags = (cells.fill_null(False) if cells.null_count else cells).to_numpy(False)
+    return filled
+
+
+def encode(cells: pa.Array) -> Coded:
+    if not pa.types.is_dictionary(cells.type):
+        if pa.types.is_nested(cells.type):
+            raise CalibError("A column of lists or structs cannot serve as a label or key.")
+        cells = (cells.cast(pa.string()) if cells.type == pa.null() else cells).dictionary_encode()
+    labels, codes = cells.dictionary, cells.indices
+    if codes.null_count:
+        codes = codes.cast(pa.int32()).fill_null(len(labels))
+        labels = pa.concat_arrays([labels, pa.nulls(1, labels.type)])
+    return Coded(labels, codes.to_numpy())
+
+
+def categories(cells: pa.Array) -> Coded:
+    """Cells as text labels, which may repeat and need not all occur."""
+    labels, codes = encode(cells)
+    return Coded(as_text(labels), codes)
+
+
+def distinct_text(cells: pa.Array) -> pa.Array:
+    labels, codes = categories(cells)
+    return labels.filter(np.bincount(codes, minlength=len(labels)) > 0).unique()
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """Cells as they would be typed. Blank text and NaN are null."""
+    cells = plain(cells)
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+    text = cells.cast(pa.string())
+    if pa.types.is_timestamp(cells.type):
+        text = pc.replace_substring_regex(text, r"( 00:00:00(\.0+)?|\.0+)(Z?)$", "")
+    blank = pc.equal(text, "")
+    return pc.if_else(blank, None, text) if blank.true_count else text
+
+
+def folded(text: pa.Array) -> pa.Array:
+    """Trimmed and in lower case, with every spelling of a missing value null."""
+    lowered = pc.utf8_lower(pc.utf8_trim_whitespace(text.cast(pa.string())))
+    return pc.if_else(pc.is_in(lowered, pa.array(MISSING, pa.string())), None, lowered)
+
+
+def parse_numbers(cells: pa.Array) -> Parsed:
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
+        coded = encode(cells)
+        values, bad = parse_numbers(coded.labels)
+        return Parsed(coded.spread(values), None if bad is None else coded.spread(bad))
+    if not (is_text(kind) or is_number(kind) or kind in (pa.bool_(), pa.null())):
+        return Parsed(np.full(len(cells), np.nan), flags(cells.is_valid()))
+    try:
+        wide = cells if kind == pa.float64() else cells.cast(pa.float64(), safe=False)
+    except pa.ArrowInvalid:
+        return _parse_spellings(cells)
+    return Parsed(wide.to_numpy(zero_copy_only=False))
+
+
+def _parse_spellings(cells: pa.Array) -> Parsed:
+    """Numbers as people write them: padded, as percentages, with NA or a typographic minus."""
+    text = pc.replace_substring(folded(cells), "−", "-")
+    digits = pc.utf8_rtrim(text, "% \u00a0\u202f")
+    good = pc.match_substring_regex(digits, _NUMBER)
+    percent = pc.ends_with(text, "%")
+    if percent.true_count:
+        # Moving the exponent makes 57% the same float as 0.57, which dividing does not.
+        moved = pc.replace_substring_regex(digits, r"^([-+\d.]+)$", r"\1e-2")
+        good = pc.and_(good, pc.or_(pc.invert(percent), pc.not_equal(moved, digits)))
+        digits = pc.if_else(percent, moved, digits)
+    values = pc.if_else(good, pc.utf8_ltrim(digits, "+"), None).cast(pa.float64())
+    bad = flags(pc.invert(good))
+    return Parsed(values.to_numpy(zero_copy_only=False), bad if bad.any() else None)
+
+
+def number_in(text: str) -> float | None:
+    """The number that an option or a column's name spells, if any."""
+    digits = text.strip().removesuffix("%").strip()
+    if not re.match(_NUMBER, digits, re.ASCII):
+        return None
+    value = float(parse_numbers(pa.array([text])).values[0])
+    return None if np.isnan(value) else value
+
+
+def numbers(batch: pa.RecordBatch, name: str) -> Floats:
+    """A column as floats, NaN where missing. The array may be read-only."""
+    values, bad = parse_numbers(batch.column(name))
+    refuse(batch, name, bad, "is not a number. Mend the cell, or leave it blank if it is missing")
+    return values
+
+
+def refuse(batch: pa.RecordBatch, name: str, bad: Flags | None, problem: str) -> None:
+    """Stop at the first flagged row, showing its cell."""
+    if bad is not None and bad.any():
+        first = int(bad.argmax())
+        cell = batch.column(name)[first].as_py()
+        shown = quoted("" if cell is None else cell)
+        raise row_error(batch, first, f"{shown} in column {quoted(name)} {problem}.", name)
+
+
+def row_error(batch: pa.RecordBatch, index: int, message: str, name: str = "") -> RowError:
+    origin = ROW + name if batch.schema.get_field_index(ROW + name) >= 0 else ROW
+    return RowError(message, batch.column(origin)[index].as_py())

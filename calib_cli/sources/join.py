@@ -1,0 +1,162 @@
+"""Observations joined from another table: no row multiplied, and each unmatched one counted."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calib_cli.errors import CalibError, listing
+from calib_cli.maths.arrays import Flags, Integers
+from calib_cli.sources.cells import ROW, as_text, categories, distinct_text, is_text, row_error
+from calib_cli.sources.keys import KEY, PADDED, Hashes, combine, hash_cells, hash_floats
+from calib_cli.sources.rows import Part, Rows, chained, columns_of, unique
+from calib_cli.sources.scales import Scale, scale_of
+from calib_cli.sources.shuffle import buckets_for, shuffle, whole
+from calib_cli.sources.stored import store
+from calib_cli.sources.workspace import Workspace
+
+
+class Joined(NamedTuple):
+    rows: Rows
+    truth_rows: int
+    truth_unused: int
+    unmatched: int
+    shared: bool
+    """Whether some observation serves more than one row."""
+
+
+class _Key(NamedTuple):
+    """One side's column, read so that equal keys hash alike whatever their types."""
+
+    column: str
+    dates: Scale | None
+    unpad: bool
+
+    def __call__(self, batch: pa.RecordBatch) -> Hashes:
+        if self.dates:
+            return hash_floats(self.dates.values(batch, self.column))
+        coded = categories(batch.column(self.column))
+        text = pc.replace_substring_regex(coded.labels, r"^(-?\d+)\.0*$", r"\1")
+        if self.unpad:
+            text = pc.replace_substring_regex(text, r"^0+(\d+)$", r"\1")
+        return coded.spread(hash_cells(text))
+
+
+def join(
+    left: Rows,
+    truth: Rows,
+    on: Sequence[tuple[str, str]],
+    added: dict[str, str],
+    date_order: str | None,
+    workspace: Workspace,
+) -> Joined:
+    """`added` maps each new column's name to its name in `truth`."""
+    ours, theirs = zip(*(_keys(left, truth, *pair, date_order) for pair in on), strict=True)
+    kept = [name for name in left.types if name not in added and name != KEY]
+    taken = unique([*added.values(), *(key.column for key in theirs), ROW])
+    buckets = max(buckets_for(truth, taken), buckets_for(left, kept))
+    forecasts = shuffle(left, kept, partial(_hash, ours), buckets, workspace)
+    observations = shuffle(truth, taken, partial(_hash, theirs), buckets, workspace)
+    folder = workspace.folder if buckets > 1 else None
+    schema, key_columns = pa.schema(observations.types), [key.column for key in theirs]
+    task = _Lookup(kept, schema, added, key_columns, left.batch_rows(kept), folder)
+    pairs = list(zip(forecasts.parts, observations.parts, strict=True))
+    results = list(workspace.map(task, pairs, "Joining the truth"))
+    parts = [part for part, _ in results]
+    truth_rows, unused, matched = np.sum([counts for _, counts in results], 0).tolist()
+    if not matched and left.size:
+        raise CalibError(
+            f"No forecast matches a row of --truth on {listing(name for name, _ in on)}. "
+            f"Forecasts have keys such as {_example(left, ours)}; "
+            f"the truth has {_example(truth, theirs)}."
+        )
+    types = {name: left.types[name] for name in kept}
+    for name, source in added.items():
+        types |= {name: truth.types[source], ROW + name: pa.int64()}
+    rows = Rows(chained(parts, 1 << 17), types)
+    return Joined(rows, truth_rows, unused, rows.size - matched, matched > truth_rows - unused)
+
+
+def _keys(left: Rows, truth: Rows, ours: str, theirs: str, order: str | None) -> tuple[_Key, _Key]:
+    scales = scale_of(left, ours, order), scale_of(truth, theirs, order)
+    if all(scale.holds == "date" for scale in scales):
+        return _Key(ours, scales[0], False), _Key(theirs, scales[1], False)
+    # 01 is 1 where one side has lost its zeros. Where both have them, they are part of the code.
+    unpad = _has_padding(left, ours) != _has_padding(truth, theirs)
+    return _Key(ours, None, unpad), _Key(theirs, None, unpad)
+
+
+def _has_padding(rows: Rows, name: str) -> bool:
+    return is_text(rows.types[name]) and any(
+        pc.match_substring_regex(distinct_text(batch.column(0)), PADDED).true_count
+        for batch in rows.batches([name])
+    )
+
+
+def _hash(keys: Sequence[_Key], batch: pa.RecordBatch) -> Hashes:
+    return combine((key(batch) for key in keys), len(batch))
+
+
+def _example(rows: Rows, keys: Sequence[_Key]) -> str:
+    head = rows.head(unique(key.column for key in keys), 1)
+    return _spell(head, [key.column for key in keys], 0) if head else "no rows"
+
+
+def _spell(batch: pa.RecordBatch, columns: Sequence[str], index: int) -> str:
+    cells = (as_text(batch.column(name).slice(index, 1))[0].as_py() or "" for name in columns)
+    return ", ".join(f"{name}={cell[:60]}" for name, cell in zip(columns, cells, strict=True))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Lookup:
+    kept: Sequence[str]
+    taken: pa.Schema
+    added: dict[str, str]
+    key_columns: Sequence[str]
+    batch_rows: int
+    folder: str | None
+
+    def __call__(self, pair: tuple[Part, Part]) -> tuple[Part, Integers]:
+        """The joined bucket; and its truth rows, those unused, and the rows that matched."""
+        truth = whole(pair[1], self.taken.names) or pa.RecordBatch.from_pylist([], self.taken)
+        uses = np.zeros(len(truth), np.int64)
+        joined = store(self._joined(pair[0], truth, uses), self.folder)
+        return joined, np.array([len(uses), np.count_nonzero(uses == 0), uses.sum()])
+
+    def _joined(
+        self, left: Part, truth: pa.RecordBatch, uses: Integers
+    ) -> Iterator[pa.RecordBatch]:
+        keys = truth.column(KEY).to_numpy()
+        order = np.argsort(keys, kind="stable")
+        sources = np.append(order, 0)
+        # Two spare keys let every search look at its hit and the one after.
+        ranked = np.concatenate([keys[order], np.zeros(2, np.uint64)])
+        for batch in left.read([*self.kept, KEY], self.batch_rows):
+            wanted = batch.column(KEY).to_numpy()
+            at = np.searchsorted(ranked[:-2], wanted)
+            found: Flags = (ranked[at] == wanted) & (at < len(keys))
+            twice = found & (ranked[at + 1] == wanted) & (at + 1 < len(keys))
+            if twice.any():
+                index = int(order[at[twice.argmax()] + 1])
+                raise row_error(
+                    truth,
+                    index,
+                    f"the key {_spell(truth, self.key_columns, index)} occurs more than once. "
+                    "Add the --on column that tells these rows apart, or remove the duplicate.",
+                )
+            source = sources[at]
+            np.add.at(uses, source[found], 1)
+            yield self._widen(batch, truth, pa.array(source, mask=~found))
+
+    def _widen(
+        self, batch: pa.RecordBatch, truth: pa.RecordBatch, source: pa.Array
+    ) -> pa.RecordBatch:
+        columns = columns_of(batch.select(self.kept))
+        for name, theirs in self.added.items():
+            columns[name] = truth.column(theirs).take(source)
+            columns[ROW + name] = truth.column(ROW).take(source)
+        return pa.record_batch(columns)

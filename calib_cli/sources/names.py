@@ -1,0 +1,59 @@
+"""Finding a column by the name that users type."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from calib_cli.errors import CalibError, listing, quoted, suggestion
+
+_INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__")
+
+
+def fold(name: str) -> str:
+    """Letter case, padding and spaces for underscores make no difference to a name."""
+    return "_".join(name.casefold().split())
+
+
+def is_row_index(name: str) -> bool:
+    """The nameless row numbers that pandas and R save."""
+    return bool(_INDEX.fullmatch(name))
+
+
+class Names:
+    def __init__(self, names: Iterable[str], place: str) -> None:
+        self.place = place
+        self._counts = Counter(names)
+        self._by_folded: dict[str, list[str]] = {}
+        for name in self._counts:
+            self._by_folded.setdefault(fold(name), []).append(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._counts)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._counts
+
+    def find(self, typed: str) -> str | None:
+        found = [typed] if typed in self._counts else self._by_folded.get(fold(typed), [])
+        if len(found) > 1 or (found and self._counts[found[0]] > 1):
+            raise CalibError(
+                f"{self.place} has more than one column named {quoted(typed)} "
+                f"({listing(map(quoted, found))}). Rename one of them."
+            )
+        return found[0] if found else None
+
+    def first(self, usual: Iterable[str]) -> str | None:
+        return next(filter(None, map(self.find, usual)), None)
+
+    def require(self, typed: str, option: str) -> str:
+        found = self.find(typed)
+        if found is None:
+            hint = suggestion(typed, self, "columns")
+            raise CalibError(f"{self.place} has no column {quoted(typed)}, named by {option}. {hint}")
+        return found
+
+    def several(self, typed: str, option: str) -> list[str]:
+        """A comma lists columns, unless it is part of one's name."""
+        if found := self.find(typed):
+            return [found]
+        return list(dict.fromkeys(self.require(name, option) for name in typed.split(",")))

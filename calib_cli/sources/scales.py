@@ -1,0 +1,78 @@
+"""Whether a column holds numbers, dates or text, which a CSV file does not say."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from calib_cli.errors import CalibError, quoted
+from calib_cli.maths.arrays import Floats
+from calib_cli.sources.cells import (
+    Parsed,
+    distinct_text,
+    folded,
+    is_date,
+    is_number,
+    is_text,
+    parse_numbers,
+    refuse,
+)
+from calib_cli.sources.dates import parse_dates
+from calib_cli.sources.rows import Rows
+
+
+class Scale(NamedTuple):
+    holds: Literal["number", "date", "text"]
+    date_order: str = "dmy"
+
+    def parse(self, cells: pa.Array) -> Parsed:
+        return parse_dates(cells, self.date_order) if self.holds == "date" else parse_numbers(cells)
+
+    def values(self, batch: pa.RecordBatch, name: str) -> Floats:
+        values, bad = self.parse(batch.column(name))
+        refuse(batch, name, bad, f"is not a {self.holds}. Mend the cell, or leave it blank")
+        return values
+
+
+def scale_of(rows: Rows, name: str, date_order: str | None) -> Scale:
+    """Judged by the first values, reading on only while the order of a date is in doubt."""
+    kind = rows.types[name]
+    if not is_text(kind):
+        holds: Literal["number", "date", "text"] = "date" if is_date(kind) else "text"
+        return Scale("number" if is_number(kind) else holds, date_order or "dmy")
+    chunks = _values(rows, name)
+    first = next(chunks, None)
+    if first is None:
+        return Scale("text")
+    if parse_numbers(first).bad is None:
+        return Scale("number")
+    if all(parse_dates(first, order).bad is not None for order in ("dmy", "mdy")):
+        return Scale("text")
+    return Scale("date", date_order or order_of_dates(chain([first], chunks), name))
+
+
+def _values(rows: Rows, name: str) -> Iterator[pa.Array]:
+    for batch in rows.batches([name]):
+        text = distinct_text(batch.column(name))
+        if len(present := text.filter(folded(text).is_valid())):
+            yield present
+
+
+def order_of_dates(chunks: Iterable[pa.Array], name: str) -> str:
+    doubtful = None
+    for text in chunks:
+        day_first, month_first = (parse_dates(text, order) for order in ("dmy", "mdy"))
+        if (day_first.bad is None) != (month_first.bad is None):
+            return "dmy" if day_first.bad is None else "mdy"
+        differ = np.abs(day_first.values - month_first.values) > 0
+        if doubtful is None and differ.any():
+            doubtful = text[int(differ.argmax())].as_py()
+    if doubtful:
+        raise CalibError(
+            f"{quoted(doubtful)} in {quoted(name)} can be read day first or month first. "
+            "Say which:",
+            ["--date-order dmy", "--date-order mdy"],
+        )
+    return "dmy"

@@ -1,0 +1,74 @@
+"""The one shuffle: rows with equal keys end up in one part, in their original order."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from calib_cli.maths.codes import stable_order, starts_of
+from calib_cli.sources.keys import KEY, Hashes
+from calib_cli.sources.rows import Part, Rows, concat, decoded, rebatch
+from calib_cli.sources.stored import MEMORY_BYTES, Stored, store, write_streams
+from calib_cli.sources.workspace import Workspace
+
+Keyer = Callable[[pa.RecordBatch], Hashes]
+
+
+def row_bytes(rows: Rows, columns: Sequence[str]) -> int:
+    head = rows.head(columns)
+    return 8 + (decoded(head).nbytes // len(head) if head else 0)
+
+
+def buckets_for(rows: Rows, columns: Sequence[str], work_bytes: int = 0) -> int:
+    """So many that one fits in memory, with `work_bytes` more for each of its rows."""
+    return 1 + rows.size * (row_bytes(rows, columns) + work_bytes) // MEMORY_BYTES
+
+
+def shuffle(
+    rows: Rows, columns: Sequence[str], keyer: Keyer, buckets: int, workspace: Workspace
+) -> Rows:
+    """A part for each bucket, with the keys as `KEY`. Bucket b has keys ≡ b modulo `buckets`."""
+    types = {name: rows.types[name] for name in columns} | {KEY: pa.uint64()}
+    chunk_rows = max(1, MEMORY_BYTES * 2 // row_bytes(rows, columns))
+    small = rows.size <= chunk_rows // 2 and buckets == 1
+    task = _Scatter(columns, rows.batch_rows(columns), keyer, buckets, chunk_rows)
+    if small:
+        return Rows([store((b for part in rows.parts for b in task.keyed(part)), None)], types)
+    task = _Scatter(columns, task.batch_rows, keyer, buckets, chunk_rows, workspace.folder)
+    files = [file for found in workspace.map(task, rows.parts, "Sorting rows") for file in found]
+    paths = [file.paths[0] for file in files]
+    spans = np.array([file.spans for file in files]).reshape(len(files), buckets, 2)
+    return Rows([Stored(paths, spans[:, bucket]) for bucket in range(buckets)], types)
+
+
+def whole(part: Part, columns: Sequence[str]) -> pa.RecordBatch | None:
+    """A bucket as one batch."""
+    batches = list(part.read(columns, max(part.size, 1) * 2))
+    return concat(batches) if batches else None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Scatter:
+    columns: Sequence[str]
+    batch_rows: int
+    keyer: Keyer
+    buckets: int
+    chunk_rows: int
+    folder: str = ""
+
+    def keyed(self, part: Part) -> Iterator[pa.RecordBatch]:
+        for batch in part.read(self.columns, self.batch_rows):
+            # Each bucket's stream would repeat a whole dictionary.
+            keyed = decoded(batch).append_column(KEY, pa.array(self.keyer(batch)))
+            yield keyed
+
+    def __call__(self, part: Part) -> list[Stored]:
+        return [self._write(chunk) for chunk in rebatch(self.keyed(part), self.chunk_rows)]
+
+    def _write(self, chunk: pa.RecordBatch) -> Stored:
+        bucket = (chunk.column(KEY).to_numpy() % np.uint64(self.buckets)).view(np.int64)
+        starts = starts_of(np.bincount(bucket, minlength=self.buckets)).tolist()
+        ordered = chunk.take(stable_order(bucket))
+        slices = (ordered[start:stop] for start, stop in zip(starts, starts[1:], strict=False))
+        return write_streams(slices, self.folder)

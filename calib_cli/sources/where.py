@@ -1,0 +1,162 @@
+"""`--where COL OP VALUE`: parsed, never evaluated as code."""
+
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calib_cli.errors import CalibError, listing, quoted
+from calib_cli.maths.arrays import Flags, Floats
+from calib_cli.sources.cells import ROW, categories, distinct_text, flags, is_text
+from calib_cli.sources.keys import PADDED
+from calib_cli.sources.names import Names
+from calib_cli.sources.nested import is_list
+from calib_cli.sources.rows import Rows, unique
+from calib_cli.sources.scales import Scale, order_of_dates, scale_of
+
+_OPERATOR = re.compile("<=|>=|!=|=|<|>")
+_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class Clause(NamedTuple):
+    column: str
+    operator: str
+    value: str
+
+    def __str__(self) -> str:
+        return self.column + self.operator + self.value
+
+    @classmethod
+    def among(cls, column: str, labels: Sequence[str | None], negated: bool = False) -> "Clause":
+        escaped = ((label or "").replace("\\", "\\\\").replace("|", "\\|") for label in labels)
+        return cls(column, "!=" if negated else "=", "|".join(escaped))
+
+    @property
+    def alternatives(self) -> list[str]:
+        """`a|b` is either. A backslash makes the next `|` or backslash plain."""
+        found = re.findall(r"((?:\\[\\|]|[^|])*+)\|", self.value + " |")
+        found[-1] = found[-1][:-1]
+        return [re.sub(r"\\([\\|])", r"\1", text) for text in found]
+
+
+def column_of(text: str) -> str:
+    """The likely column of a clause, before any file is open."""
+    return _OPERATOR.split(text)[0]
+
+
+def parse_clause(text: str, names: Names) -> Clause:
+    splits = list(_OPERATOR.finditer(text))
+    if not splits:
+        raise CalibError(
+            f"--where {quoted(text)} has no comparison. Write COL OP VALUE, with one of "
+            "= != < <= > >=, such as --where 'horizon<=2'."
+        )
+    # A column's own name may hold an operator.
+    found = next((at for at in splits[:20] if names.find(text[: at.start()])), splits[0])
+    return Clause(names.require(text[: found.start()], "--where"), found[0], text[found.end() :])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Condition:
+    """A clause, fitted to what its column holds."""
+
+    clause: Clause
+    scale: Scale
+    texts: list[str]
+    values: Floats
+
+    def __call__(self, batch: pa.RecordBatch) -> Flags:
+        column, symbol, _ = self.clause
+        cells = batch.column(column)
+        if self.scale.holds == "text":
+            coded = categories(cells)
+            if symbol in _ORDER:
+                labels = coded.labels.to_pylist()
+                passes = [text is not None and _ORDER[symbol](text, self.texts[0]) for text in labels]
+                return coded.spread(np.array(passes, bool))
+            labels = pc.utf8_lower(coded.labels) if cells.type == pa.bool_() else coded.labels
+            missing = coded.spread(flags(labels.is_null()))
+            equal = coded.spread(flags(pc.is_in(labels, pa.array(self.texts, pa.string()))))
+        elif symbol in _ORDER:
+            ordered: Flags = _ORDER[symbol](self.scale.values(batch, column), self.values[0])
+            return ordered
+        else:
+            values, bad = self.scale.parse(cells)
+            missing = np.isnan(values) if bad is None else np.isnan(values) & ~bad
+            equal = np.isin(values, self.values)
+        if symbol == "=":
+            return equal | missing if "" in self.texts else equal
+        return ~(equal | missing)
+
+
+def fit(clause: Clause, rows: Rows, date_order: str | None) -> Condition:
+    column, kind = clause.column, rows.types[clause.column]
+    if is_list(kind) or pa.types.is_struct(kind):
+        raise CalibError(f"--where cannot compare {quoted(column)}: it is a nested column.")
+    scale, ordering = scale_of(rows, column, date_order), clause.operator in _ORDER
+    typed = [clause.value] if ordering else clause.alternatives
+    texts = unique([*(text.strip() for text in typed), *typed])
+    if kind == pa.bool_():
+        texts = [{"1": "true", "0": "false"}.get(text, text.lower()) for text in texts]
+    given = pa.array([text for text in texts if text.strip()], pa.string())
+    if scale.holds == "text" and ordering and Scale("number").parse(given).bad is None:
+        scale = Scale("number")
+    elif scale.holds == "date" and not is_text(kind) and not date_order:
+        scale = Scale("date", order_of_dates([given], "--where"))
+    values, bad = scale.parse(given) if scale.holds != "text" else (np.empty(0), None)
+    codes = not ordering and not pa.types.is_floating(kind) and _is_code(rows, clause, values, given)
+    if codes or (bad is not None and is_text(kind) and not ordering):
+        scale = Scale("text")
+    elif scale.holds != "text" and (bad is not None or (ordering and np.isnan(values).all())):
+        raise CalibError(
+            f"--where {quoted(clause)}: {quoted(column)} holds {scale.holds}s, and "
+            f"{quoted(clause.value)} is not one. A missing cell is matched by {column}= alone."
+        )
+    if kind == pa.float32():
+        with np.errstate(over="ignore"):
+            values = values.astype(np.float32).astype(np.float64)
+    return Condition(clause, scale, texts, values)
+
+
+def _is_code(rows: Rows, clause: Clause, values: Floats, given: pa.Array) -> bool:
+    """Whether digits must match as typed: ids too long for a float, or 007 beside 7."""
+    if (np.abs(values[np.isfinite(values)]) >= 2**53).any():
+        return True
+    if not len(values) or not is_text(rows.types[clause.column]):
+        return False
+    padded = spelt = False
+    for batch in rows.batches([clause.column]):
+        labels = distinct_text(batch.column(clause.column))
+        padded = padded or bool(pc.match_substring_regex(labels, PADDED).true_count)
+        spelt = spelt or bool(pc.is_in(labels, given).true_count)
+        if padded and spelt:
+            return True
+    return False
+
+
+def all_hold(conditions: Sequence[Condition], batch: pa.RecordBatch) -> Flags:
+    kept = conditions[0](batch)
+    for condition in conditions[1:]:
+        kept = kept & condition(batch)
+    return kept
+
+
+def keep_matching(rows: Rows, clauses: Sequence[Clause], date_order: str | None) -> Rows:
+    # Equality goes first: it may drop the rows whose cells an ordering could not read.
+    for clause in sorted(clauses, key=lambda clause: clause.operator in _ORDER):
+        condition = fit(clause, rows, date_order)
+        kept = rows.filter([clause.column, ROW], partial(all_hold, [condition]))
+        if kept.head([ROW], 1) is None and (head := rows.head([clause.column], 10_000)):
+            seen = distinct_text(head.column(0)).drop_null().to_pylist()
+            raise CalibError(
+                f"--where {quoted(clause)} leaves no row. "
+                f"Values of {quoted(clause.column)} include: {listing(seen, 8) or 'none'}."
+            )
+        rows = kept
+    return rows
