@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
-from calib_cli.options import AuditOptions, CompareOptions, Options, ScoreOptions
+from calib_cli.options import AuditOptions, CompareOptions, ConformalOptions, Options, ScoreOptions
 from calib_cli.report.base import Report
 
 if TYPE_CHECKING:
     from calib_cli.report.audit import AuditReport
     from calib_cli.report.compare import CompareReport
+    from calib_cli.report.conformal import ConformalReport
     from calib_cli.report.written import Written
 
 
@@ -45,6 +46,16 @@ def score(data: Any, **options: Any) -> "Written":
 def compare(data: Any, **options: Any) -> "CompareReport":
     """Which model is better, on the forecasts that they share, and is the difference real?"""
     return cast("CompareReport", run("compare", [data], CompareOptions.of(options)))
+
+
+def conformal(**options: Any) -> "ConformalReport":
+    """What does a calibration set of this size guarantee, and what not?
+
+    >>> report = conformal(n=9, alpha=0.2)
+    >>> report.k, report.coverage
+    (8, 0.8)
+    """
+    return cast("ConformalReport", run("conformal", [], ConformalOptions.of(options)))
 
 
 def schema() -> dict[str, Any]:

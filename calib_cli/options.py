@@ -19,6 +19,7 @@ TESTS = "Tests"
 FILES = "Reading files"
 OUTPUT = "Output"
 MACHINE = "Resources"
+CONFORMAL = "Calibration set"
 PANELS = (SLICES, FORECAST, ROWS, TESTS, OUTPUT, FILES, MACHINE)
 
 
@@ -176,6 +177,34 @@ class ScoreOptions(InputOptions):
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class CompareOptions(TestOptions):
     baseline: Text = option(TESTS, "NAME", "The model to beat. Default: the first.")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ConformalOptions(Options):
+    n: int = option(CONFORMAL, "N", "How many points the calibration set has.", 9)
+    # Text, because the rank is exact in the decimal that was typed.
+    alpha: str = option(CONFORMAL, "P", "The share of misses allowed: 0.1 or 10%.", "0.2")
+    margin: float = option(CONFORMAL, "GAP", "Find the n that comes this near the target.", 0.02)
+    assurance: float = option(CONFORMAL, "P", "How sure to be of meeting --margin.", 0.9)
+    simulate: Text = option(
+        CONFORMAL,
+        "HOW",
+        "marginal redraws the calibration set for every trial; conditional freezes it.",
+        None,
+        ("marginal", "conditional"),
+    )
+    trials: int | None = option(CONFORMAL, "N", "Test points to simulate. Default: 10,000.")
+    seed: int = option(CONFORMAL, "N", "Seeds the simulation and the figures. Default: 0.", 0)
+
+    def __post_init__(self) -> None:
+        require(1 <= self.n <= 10**10, "n", "a count from 1 to 10,000,000,000")
+        require(1e-4 <= self.margin < 1, "margin", "at least 0.0001 and below 1, such as 0.02")
+        require(0.5 <= self.assurance <= 0.999999, "assurance", "from 0.5 to 0.999999")
+        require(0 <= self.seed < 2**53, "seed", "a whole number, 0 or more, of up to 15 digits")
+        if self.trials is not None:
+            require(self.trials >= 1, "trials", "1 or more")
+            if self.simulate is None:
+                raise CalibError("--trials needs --simulate marginal or --simulate conditional.")
 
 
 def _every_option(root: type[Options] = Options) -> dict[str, Field[Any]]:

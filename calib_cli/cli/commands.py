@@ -51,6 +51,16 @@ COMMANDS = {
         "Which model is better, and is the difference real?",
         ("preds.csv --model model --baseline current", "old.csv new.csv --model @file"),
     ),
+    "conformal": Command(
+        declared.ConformalOptions,
+        (),
+        "What does a calibration set of this size guarantee, and what not?",
+        (
+            "--n 9 --alpha 0.2",
+            "--n 9 --alpha 0.2 --simulate conditional --plots figures",
+            "--n 500 --alpha 0.1 --margin 0.01 --html conformal.html",
+        ),
+    ),
 }
 
 Runner = Callable[[str, list[Any], Options], int]
