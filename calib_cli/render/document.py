@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 from calib_cli.report.base import Report
@@ -47,7 +48,20 @@ class Table(NamedTuple):
 Block = Headline | Heading | Paragraph | Command | Table
 
 
+def report_name(report: Report) -> str:
+    return type(report).__module__.rpartition(".")[2]
+
+
+def renderer(report: Report, folder: str) -> ModuleType:
+    """`report/x.py` is laid out by `render/layouts/x.py` and drawn by `render/figures/x.py`."""
+    return import_module(f"calib_cli.render.{folder}.{report_name(report)}")
+
+
 def document(report: Report, most_rows: int) -> list[Block]:
-    """The layout of a report. `report/x.py` is laid out by `render/layouts/x.py`."""
-    name = type(report).__module__.rpartition(".")[2]
-    return list(import_module(f"calib_cli.render.layouts.{name}").layout(report, most_rows))
+    return list(renderer(report, "layouts").layout(report, most_rows))
+
+
+def appendix(report: Report) -> list[Block]:
+    """What only the page has room for. A layout need not have any."""
+    extra = getattr(renderer(report, "layouts"), "appendix", None)
+    return list(extra(report)) if extra else []
