@@ -1,0 +1,97 @@
+"""What split conformal prediction guarantees with n calibration scores, and what it does not."""
+
+import math
+from bisect import bisect_left
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from calib_cli.maths.arrays import Floats
+
+
+def conformal_rank(n: int, level: Fraction) -> int:
+    """Which of `n` sorted scores is the bound, from 1. At n + 1 the bound is infinite."""
+    return math.ceil(level * (n + 1))
+
+
+def least_size(level: Fraction) -> int:
+    """The smallest n whose bound is finite."""
+    return math.ceil(level / (1 - level))
+
+
+class Curve(NamedTuple):
+    coverage: Floats
+    density: Floats
+
+
+class FrozenCoverage(NamedTuple):
+    """The coverage of one calibration set, which varies between sets as Beta(a, b)."""
+
+    a: float
+    b: float
+
+    @classmethod
+    def of(cls, n: int, level: Fraction) -> "FrozenCoverage":
+        k = conformal_rank(n, level)
+        return cls(k, n + 1 - k)
+
+    @property
+    def certain(self) -> bool:
+        """An infinite bound covers everything, whatever the set."""
+        return self.b <= 0
+
+    @property
+    def sd(self) -> float:
+        total = self.a + self.b
+        return math.sqrt(self.a * self.b / (total + 1)) / total
+
+    def chance_below(self, coverage: float) -> float:
+        if self.certain:
+            return float(coverage >= 1)
+        return float(special.betainc(self.a, self.b, min(max(coverage, 0), 1)))
+
+    def chance_within(self, margin: float, target: float) -> float:
+        return self.chance_below(target + margin) - self.chance_below(target - margin)
+
+    def central(self, share: float) -> tuple[float, float]:
+        """The range that holds this share of calibration sets."""
+        if self.certain:
+            return 1.0, 1.0
+        low, high = special.betaincinv(self.a, self.b, [(1 - share) / 2, (1 + share) / 2])
+        return float(low), float(high)
+
+    def curves(self, target: float) -> list[Curve]:
+        """The density below the target and above it, as far out as it can be seen."""
+        if self.certain:
+            return []
+        ends = self.central(0.9999)
+        sides = np.linspace([min(*ends, target), target], [target, max(*ends, target)], 300).T
+        return [Curve(side, self._density(side)) for side in sides]
+
+    def _density(self, coverage: Floats) -> Floats:
+        logs = special.xlogy(self.a - 1, coverage) + special.xlog1py(self.b - 1, -coverage)
+        return np.asarray(np.exp(logs - special.betaln(self.a, self.b)))
+
+
+def size_needed(level: Fraction, margin: float, assurance: float) -> int:
+    """The n from which on the bound is finite and coverage is within `margin` that surely.
+
+    Rounding k up makes the chance a sawtooth in n, so bisection alone could stop at a lucky n.
+    """
+
+    def enough(frozen: FrozenCoverage) -> bool:
+        return not frozen.certain and frozen.chance_within(margin, float(level)) >= assurance
+
+    def enough_however_rounded(n: int) -> bool:
+        ranks = (level * (n + 1) + rounding for rounding in (0, 1))
+        return all(enough(FrozenCoverage(float(k), float(n + 1 - k))) for k in ranks)
+
+    ample = 1
+    while not enough_however_rounded(ample):
+        ample *= 2
+    n = bisect_left(range(ample), True, lo=1, key=enough_however_rounded)
+    while enough(FrozenCoverage.of(n - 1, level)):
+        n -= 1
+    return n

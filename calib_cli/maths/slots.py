@@ -1,0 +1,82 @@
+"""Where test scores fall among the n + 1 slots that n calibration scores cut the line into.
+
+Scores are uniform on [0, 1]. Only their order matters, so any continuous scores behave alike.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from calib_cli.maths.arrays import Floats, Integers
+
+_BLOCK_SCORES = 1 << 20
+_Z_95 = 1.959964
+
+OnProgress = Callable[[int], None]
+"""Takes the number of trials done."""
+
+
+class Draw(NamedTuple):
+    edges: Floats
+    """0, the sorted calibration scores, and 1."""
+    test: float
+
+    @property
+    def widths(self) -> Floats:
+        """Each slot's chance of the next test score."""
+        return np.diff(self.edges)
+
+
+class Tally(NamedTuple):
+    edges: Floats
+    counts: Integers
+
+    @property
+    def trials(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def frequencies(self) -> Floats:
+        return self.counts / self.trials
+
+    @property
+    def noise(self) -> float:
+        """How far a frequency strays, 19 times in 20, if all slots are equally likely."""
+        chance = 1 / len(self.counts)
+        return _Z_95 * math.sqrt(chance * (1 - chance) / self.trials)
+
+
+def draw(n: int, random: np.random.Generator) -> Draw:
+    return Draw(_with_ends(np.sort(random.random(n))), random.random())
+
+
+def marginal(n: int, trials: int, random: np.random.Generator, tell: OnProgress) -> Tally:
+    """A new calibration set for every trial. The edges are means over the trials."""
+    counts = np.zeros(n + 1, np.int64)
+    sums = np.zeros(n)
+    for size in _blocks(trials, max(1, _BLOCK_SCORES // n), tell):
+        scores = random.random((size, n))
+        scores.sort()
+        np.add.at(counts, (scores < random.random((size, 1))).sum(axis=1), 1)
+        sums += scores.sum(axis=0)
+    return Tally(_with_ends(sums / trials), counts)
+
+
+def conditional(frozen: Draw, trials: int, random: np.random.Generator, tell: OnProgress) -> Tally:
+    """The same calibration set for every trial."""
+    counts = np.zeros(len(frozen.edges) - 1, np.int64)
+    for size in _blocks(trials, _BLOCK_SCORES, tell):
+        counts += np.histogram(random.random(size), frozen.edges)[0]
+    return Tally(frozen.edges, counts)
+
+
+def _with_ends(scores: Floats) -> Floats:
+    return np.concatenate([[0.0], scores, [1.0]])
+
+
+def _blocks(trials: int, most: int, tell: OnProgress) -> Iterator[int]:
+    for done in range(0, trials, most):
+        tell(done)
+        yield min(most, trials - done)
