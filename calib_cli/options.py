@@ -93,6 +93,7 @@ class InputOptions(Options):
     prob: Text = option(FORECAST, "COL", "Probability of the event. a,b is a model per column.")
     positive: Text = option(FORECAST, "LABEL", "The outcome, or event code, that is the event.")
     probs: Text = option(FORECAST, "COLS", "Class probabilities, such as 'p_*' or cat,dog.")
+    classes: Text = option(FORECAST, "A,B,…", "The classes' names, in the order of a list column.")
     predicted: Text = option(FORECAST, "COL", "The top label, with --confidence.")
     confidence: Text = option(FORECAST, "COL", "The probability of the top label.")
     set: Text = option(FORECAST, "COLS", "Prediction sets: a list, text as a|b, or 0/1 columns.")

@@ -134,7 +134,7 @@ def _parameters(command: Command) -> Iterator[inspect.Parameter]:
     for spec in sorted(fields(command.options), key=_panel_order):
         if spec.name not in command.without:
             # Values stay text: `Options.of` reads them, as it does for config and keywords.
-            taken: Any = {bool: bool, Many: list[str] | None}.get(spec.type, str | None)  # type: ignore[call-overload]
+            taken: Any = bool if spec.type is bool else list[str] if spec.type == Many else str
             yield inspect.Parameter(spec.name, kind, default=_flag(spec), annotation=taken)
 
 

@@ -19,17 +19,17 @@ CLOSED_PIPE = 141
 
 def main() -> NoReturn:
     _prepare_process()
-    status = execute(sys.argv[1:])
+    status = execute(sys.argv[1:], own_process=True)
     with suppress(OSError):
         sys.stderr.flush()
     # Every file is closed by now, and tearing down NumPy and Arrow would only cost time.
     os._exit(status)
 
 
-def execute(words: Sequence[str]) -> int:
+def execute(words: Sequence[str], own_process: bool = False) -> int:
     """Run a command line and return its exit status. Only a failed check gives 1."""
     try:
-        status = _dispatch(words)
+        status = _dispatch(words, own_process)
         sys.stdout.flush()
     except BrokenPipeError:
         return CLOSED_PIPE
@@ -53,14 +53,15 @@ def execute(words: Sequence[str]) -> int:
     return status
 
 
-def _dispatch(words: Sequence[str]) -> int:
+def _dispatch(words: Sequence[str], own_process: bool) -> int:
     from calib_cli.cli.commands import application
     from calib_cli.cli.printing import run_and_print
 
     checked: list[int] = []
 
     def run(*command: Any) -> int:
-        _keep_pandas_out_of_arrow()
+        if own_process:
+            _keep_pandas_out_of_arrow()
         checked.append(run_and_print(*command))
         return checked[0]
 
@@ -88,7 +89,7 @@ def _prepare_process() -> None:
     gc.set_threshold(200_000)
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
+            setattr(sys, name, open(os.devnull, "r+"))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -99,13 +100,19 @@ def _prepare_process() -> None:
             signal.signal(number, lambda caught, _: sys.exit(128 + caught))
 
 
+class _NoPandas:
+    @staticmethod
+    def find_spec(name: str, *_: Any) -> None:
+        if name == "pandas":
+            raise ImportError(name)
+
+
 def _keep_pandas_out_of_arrow() -> None:
     """Arrow looks for pandas once, and importing it takes longer than most audits."""
-    if "pandas" not in sys.modules:
-        import pyarrow as pa
+    import pyarrow as pa
 
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        try:
-            pa.array([0])
-        finally:
-            del sys.modules["pandas"]
+    sys.meta_path.insert(0, _NoPandas)
+    try:
+        pa.array([0])
+    finally:
+        sys.meta_path.remove(_NoPandas)

@@ -78,7 +78,9 @@ def _table(table: Table, console: Console) -> Iterator[Text]:
 
 def _fit(table: Table, rows: Sequence[Sequence[str]], room: int) -> dict[int, int]:
     """The width of each column that stays. Spare columns go before labels are squeezed."""
-    widths = {index: max(map(cell_len, cells)) for index, cells in enumerate(zip(*rows, strict=True))}
+    widths = {
+        index: max(map(cell_len, cells)) for index, cells in enumerate(zip(*rows, strict=True))
+    }
     label = widths.pop(0)
     squeezable = not table.columns[0].numeric
 

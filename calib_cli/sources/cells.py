@@ -34,6 +34,10 @@ class Coded(NamedTuple):
     def spread(self, by_label: Array) -> Array:
         return by_label.take(self.codes)
 
+    def present(self) -> pa.Array:
+        """The labels that some row has."""
+        return self.labels.filter(np.bincount(self.codes, minlength=len(self.labels)) > 0)
+
 
 def is_text(kind: pa.DataType) -> bool:
     return bool(kind in (pa.string(), pa.large_string(), pa.string_view()))
@@ -78,8 +82,7 @@ def categories(cells: pa.Array) -> Coded:
 
 
 def distinct_text(cells: pa.Array) -> pa.Array:
-    labels, codes = categories(cells)
-    return labels.filter(np.bincount(codes, minlength=len(labels)) > 0).unique()
+    return categories(cells).present().unique()
 
 
 def as_text(cells: pa.Array) -> pa.Array:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,7 @@ from calib_cli.sources.paths import Location
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 20
+_CODE = r"^(0\d|\+|-?\d{16})|%"
 
 
 class Roles(NamedTuple):
@@ -33,6 +34,8 @@ class Roles(NamedTuple):
     """Few distinct values, kept as typed."""
     verbatim: Collection[str] = ()
     """A comma in these is never a decimal mark."""
+    guessed: Collection[str] = ()
+    """Stored as numbers only if that loses nothing, as it would for 007."""
 
 
 class CsvFile:
@@ -72,7 +75,7 @@ class CsvFile:
 
     def parse(self, block: Block, names: Sequence[str], roles: Roles) -> pa.RecordBatch:
         """The named columns of a block, and each row's line as `ROW`."""
-        lines = np.arange(block.first_line, block.first_line + block.lines)
+        lines: Any = np.arange(block.first_line, block.first_line + block.lines)
         columns = None if block.odd_quotes else self._split(block, names)
         if columns is None:
             tidy, lines = self._tidy(block)
@@ -88,7 +91,9 @@ class CsvFile:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(data) + 1, column_names=list(map(str, range(width)))
+                use_threads=False,
+                block_size=len(data) + 1,
+                column_names=list(map(str, range(width))),
             ),
             pyarrow.csv.ParseOptions(delimiter=self._header.separator, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
@@ -155,7 +160,9 @@ class CsvFile:
                 if bad is not None and mark == ".":
                     values, bad = parse_numbers(cells := with_point(cells, mark, True))
                 # Text stays for now: --where may drop its row, or else it is reported later.
-                cells = pa.array(values) if bad is None else cells
+                cells = pa.array(values, from_pandas=True) if bad is None else cells
+            elif name in roles.guessed and name not in roles.labels:
+                cells = _as_numbers_if_lossless(cells)
             typed[name] = cells.dictionary_encode() if name in roles.labels else cells
         return typed
 
@@ -166,3 +173,17 @@ class CsvFile:
         rows = (row for row in self._header.sample if len(row) >= self._width)
         sampled = decimal_mark(row[index] for row in rows for index in wanted)
         return sampled or settle_mark(numbers, self._header.separator, self.location.name)
+
+
+def _as_numbers_if_lossless(cells: pa.Array) -> pa.Array:
+    if parse_numbers(cells[:20]).bad is not None:
+        return cells
+    values, bad = parse_numbers(cells)
+    if bad is not None or pc.match_substring_regex(cells, _CODE).true_count:
+        return cells
+    present = ~np.isnan(values)
+    if not present.any():
+        return pa.nulls(len(cells)) if cells.null_count == len(cells) else cells
+    numbers = pa.array(values, mask=~present)
+    whole = not pc.match_substring_regex(cells.filter(present), r"[^-\d]").true_count
+    return numbers.cast(pa.int64()) if whole else numbers

@@ -71,7 +71,12 @@ def _stack(separator: str, found: list[Record]) -> Header:
     names, used = found[0].cells, 1
     for row in found[1:_MOST_HEADER_ROWS]:
         named = list(filter(None, names))
-        if names[0] or row.cells[0] or len(row.cells) != len(names) or len(set(named)) == len(named):
+        if (
+            names[0]
+            or row.cells[0]
+            or len(row.cells) != len(names)
+            or len(set(named)) == len(named)
+        ):
             break
         names = ["_".join(filter(None, pair)) for pair in zip(names, row.cells, strict=True)]
         used += 1

@@ -81,4 +81,6 @@ def _assemble(parts: pa.StructArray) -> Floats:
     hour = np.where(morning | evening, hour % 12 + 12 * evening, hour)
     zone = part("zone", 0)
     offset = zone * 60 + np.copysign(part("zone_minute", 0), zone)
-    return np.where(real, (first + day - 1) * DAY + (hour * 60 + minute - offset) * 60 + second, np.nan)
+    return np.where(
+        real, (first + day - 1) * DAY + (hour * 60 + minute - offset) * 60 + second, np.nan
+    )

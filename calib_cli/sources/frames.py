@@ -80,5 +80,7 @@ def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     if converted is None or isinstance(converted.type, pa.BaseExtensionType):
         # Mixed objects, periods and intervals are read as they would be from a CSV file.
         text = [None if value is None else str(value) for value in values]
-        return pa.array([None if cell in ("nan", "<NA>", "NaT") else cell for cell in text], pa.string())
+        return pa.array(
+            [None if cell in ("nan", "<NA>", "NaT") else cell for cell in text], pa.string()
+        )
     return converted

@@ -49,7 +49,9 @@ class Names:
         found = self.find(typed)
         if found is None:
             hint = suggestion(typed, self, "columns")
-            raise CalibError(f"{self.place} has no column {quoted(typed)}, named by {option}. {hint}")
+            raise CalibError(
+                f"{self.place} has no column {quoted(typed)}, named by {option}. {hint}"
+            )
         return found
 
     def several(self, typed: str, option: str) -> list[str]:

@@ -54,7 +54,9 @@ def _is_spark_vector(kind: pa.DataType) -> bool:
 def leaves(name: str, kind: pa.DataType) -> Iterator[tuple[str, Leaf]]:
     """The column itself, then each field as `column.field`. Fields in a list are lists."""
 
-    def walk(label: str, inner: pa.DataType, path: tuple[int, ...], lists: int) -> Iterator[tuple[str, Leaf]]:
+    def walk(
+        label: str, inner: pa.DataType, path: tuple[int, ...], lists: int
+    ) -> Iterator[tuple[str, Leaf]]:
         Limit.NESTING.check(len(path) + lists, f"Column '{name}'")
         if _is_spark_vector(inner):
             return

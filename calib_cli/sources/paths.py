@@ -62,7 +62,9 @@ def locate(names: list[str], workspace: Workspace) -> list[Location]:
     for name in dict.fromkeys(names):
         for location in _remote(name) if "://" in name else _local(name, workspace):
             on_disk = isinstance(location.path, str) and not location.filesystem
-            found.setdefault(os.path.realpath(location.path) if on_disk else location.name, location)
+            found.setdefault(
+                os.path.realpath(location.path) if on_disk else location.name, location
+            )
     return list(found.values())
 
 
@@ -74,7 +76,9 @@ def _local(name: str, workspace: Workspace) -> list[Location]:
     if os.path.isdir(name):
         paths = _data_files(name, _walk(name))
         return [_on_disk(path, path) for path in paths]
-    matches = sorted(glob.glob(os.path.expanduser(name), recursive=True)) if "\0" not in name else []
+    matches = (
+        sorted(glob.glob(os.path.expanduser(name), recursive=True)) if "\0" not in name else []
+    )
     if not matches:
         folder = os.path.dirname(name) or "."
         near = suggestion(os.path.basename(name), _listed(folder), "files there")

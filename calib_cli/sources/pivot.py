@@ -82,7 +82,9 @@ class Pivot:
                 "the repeated rows, or add the column that tells them apart.",
             )
 
-    def _agreed(self, batch: pa.RecordBatch, name: str, codes: Integers, firsts: Integers) -> Integers:
+    def _agreed(
+        self, batch: pa.RecordBatch, name: str, codes: Integers, firsts: Integers
+    ) -> Integers:
         """For each forecast, a row that has the value on which its rows agree."""
         cells = batch.column(name)
         hashes = hash_cells(cells)

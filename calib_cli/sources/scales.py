@@ -36,8 +36,11 @@ class Scale(NamedTuple):
         return values
 
 
-def scale_of(rows: Rows, name: str, date_order: str | None) -> Scale:
-    """Judged by the first values, reading on only while the order of a date is in doubt."""
+def scale_of(rows: Rows, name: str, date_order: str | None, lenient: bool = False) -> Scale:
+    """Judged by the first values, reading on only while the order of a date is in doubt.
+
+    If `lenient`, most of the values decide, so that the odd bad cell is reported as such.
+    """
     kind = rows.types[name]
     if not is_text(kind):
         holds: Literal["number", "date", "text"] = "date" if is_date(kind) else "text"
@@ -46,9 +49,13 @@ def scale_of(rows: Rows, name: str, date_order: str | None) -> Scale:
     first = next(chunks, None)
     if first is None:
         return Scale("text")
-    if parse_numbers(first).bad is None:
+
+    def fits(parsed: Parsed) -> bool:
+        return parsed.bad is None or (lenient and parsed.bad.mean() < 0.5)
+
+    if fits(parse_numbers(first)):
         return Scale("number")
-    if all(parse_dates(first, order).bad is not None for order in ("dmy", "mdy")):
+    if not any(fits(parse_dates(first[:1000], order)) for order in ("dmy", "mdy")):
         return Scale("text")
     return Scale("date", date_order or order_of_dates(chain([first], chunks), name))
 

@@ -1,12 +1,16 @@
 """The one shuffle: rows with equal keys end up in one part, in their original order."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
+from calib_cli.maths.arrays import Integers
 from calib_cli.maths.codes import stable_order, starts_of
+from calib_cli.sources.cells import ROW
 from calib_cli.sources.keys import KEY, Hashes
 from calib_cli.sources.rows import Part, Rows, concat, decoded, rebatch
 from calib_cli.sources.stored import MEMORY_BYTES, Stored, store, write_streams
@@ -60,8 +64,7 @@ class _Scatter:
     def keyed(self, part: Part) -> Iterator[pa.RecordBatch]:
         for batch in part.read(self.columns, self.batch_rows):
             # Each bucket's stream would repeat a whole dictionary.
-            keyed = decoded(batch).append_column(KEY, pa.array(self.keyer(batch)))
-            yield keyed
+            yield decoded(batch).append_column(KEY, pa.array(self.keyer(batch)))
 
     def __call__(self, part: Part) -> list[Stored]:
         return [self._write(chunk) for chunk in rebatch(self.keyed(part), self.chunk_rows)]
@@ -70,5 +73,22 @@ class _Scatter:
         bucket = (chunk.column(KEY).to_numpy() % np.uint64(self.buckets)).view(np.int64)
         starts = starts_of(np.bincount(bucket, minlength=self.buckets)).tolist()
         ordered = chunk.take(stable_order(bucket))
-        slices = (ordered[start:stop] for start, stop in zip(starts, starts[1:], strict=False))
+        slices = (ordered[start:stop] for start, stop in itertools.pairwise(starts))
         return write_streams(slices, self.folder)
+
+
+def in_row_order(
+    rows: Rows, columns: Sequence[str], workspace: Workspace
+) -> Iterator[pa.RecordBatch]:
+    """Shuffled rows back in the order of their files: a bucket for each range of `ROW`."""
+    buckets = buckets_for(rows, columns)
+    sample = np.sort(np.concatenate([b.column(0).to_numpy()[::97] for b in rows.batches([ROW])]))
+    cuts = sample[len(sample) * np.arange(1, buckets) // buckets]
+    for part in shuffle(rows, columns, partial(_range_of, cuts), buckets, workspace).parts:
+        if batch := whole(part, columns):
+            ordered = batch.take(np.argsort(batch.column(ROW).to_numpy(), kind="stable"))
+            yield from rebatch([ordered], rows.batch_rows(columns))
+
+
+def _range_of(cuts: Integers, batch: pa.RecordBatch) -> Hashes:
+    return np.asarray(np.searchsorted(cuts, batch.column(ROW).to_numpy(), "right"), np.uint64)

@@ -79,7 +79,7 @@ class Source:
         listed: list[str] = []
         names = Names(listed, self.place)
         for member in self._members:
-            own = {name: leaf for name, leaf in member.leaves.items()}
+            own = dict(member.leaves.items())
             own |= {name: Leaf(name, (), pa.string()) for name in member.constants}
             new = [name for name in own if name not in names and not names.find(name)]
             if new:
@@ -145,7 +145,11 @@ class Source:
             elif isinstance(member.reader, Frame):
                 for at, held in member.reader.parts(unique(leaf.root for leaf in own.values())):
                     # A sample gave the frame's types; the whole of a column may differ.
-                    whole = {n: held.table.schema.field(f.root).type for n, f in own.items() if not f.path}
+                    whole = {
+                        n: held.table.schema.field(f.root).type
+                        for n, f in own.items()
+                        if not f.path
+                    }
                     yield index, at, held, types | whole
 
     def _parse_csv(self, found: list[dict[str, Leaf]], roles: Roles) -> Iterator["_Piece"]:
@@ -203,7 +207,9 @@ class _Matched:
         if name == ROW:
             if self.numbered:
                 return pa.array(batch.column(ROW).to_numpy() + self.first_row)
-            return pa.array(np.arange(self.first_row + done + 1, self.first_row + done + 1 + len(batch)))
+            return pa.array(
+                np.arange(self.first_row + done + 1, self.first_row + done + 1 + len(batch))
+            )
         kind = self.types[name]
         if name in self.leaves:
             leaf = self.leaves[name]
@@ -211,12 +217,16 @@ class _Matched:
         elif self.constants.get(name) is None:
             return pa.nulls(len(batch), kind)
         else:
-            cells = pa.DictionaryArray.from_arrays(np.zeros(len(batch), np.int32), [self.constants[name]])
+            cells = pa.DictionaryArray.from_arrays(
+                np.zeros(len(batch), np.int32), [self.constants[name]]
+            )
         if cells.type == kind or cells.type == pa.dictionary(pa.int32(), kind):
             return cells
         if pa.types.is_dictionary(cells.type) and is_text(cells.type.value_type):
             labels = cells.dictionary.cast(pa.string())
-            return pa.DictionaryArray.from_arrays(cells.indices.cast(pa.int32()), labels, safe=False)
+            return pa.DictionaryArray.from_arrays(
+                cells.indices.cast(pa.int32()), labels, safe=False
+            )
         if is_text(kind) and not is_text(cells.type):
             return as_text(cells)
         return plain(cells).cast(kind, safe=False)
@@ -250,7 +260,10 @@ def _places(files: list[str]) -> Iterator[dict[str, str | None]]:
     stems = [_EXTENSION.sub("", os.path.basename(name)) for name in files]
     folders = [os.path.dirname(name) for name in files]
     short = {folder: os.path.basename(os.path.abspath(folder)) for folder in folders}
-    distinct_stems, distinct_folders = len(set(stems)) == len(files), len(set(short.values())) == len(short)
+    distinct_stems, distinct_folders = (
+        len(set(stems)) == len(files),
+        len(set(short.values())) == len(short),
+    )
     for name, stem, folder in zip(files, stems, folders, strict=True):
         hub = _HUB_FILE.fullmatch(stem)
         yield {
@@ -273,7 +286,11 @@ def _common_type(name: str, found: set[pa.DataType]) -> pa.DataType:
     if len(kinds) == 1:
         return kinds.pop()
     if all(is_number(kind) or kind == pa.bool_() for kind in kinds):
-        return pa.float64() if any(map(pa.types.is_floating, kinds)) or any(map(pa.types.is_decimal, kinds)) else pa.int64()
+        return (
+            pa.float64()
+            if any(map(pa.types.is_floating, kinds)) or any(map(pa.types.is_decimal, kinds))
+            else pa.int64()
+        )
     if all(map(is_date, kinds)):
         return pa.timestamp("us")
     if not any(map(pa.types.is_nested, kinds)):

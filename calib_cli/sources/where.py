@@ -78,7 +78,9 @@ class Condition:
             coded = categories(cells)
             if symbol in _ORDER:
                 labels = coded.labels.to_pylist()
-                passes = [text is not None and _ORDER[symbol](text, self.texts[0]) for text in labels]
+                passes = [
+                    text is not None and _ORDER[symbol](text, self.texts[0]) for text in labels
+                ]
                 return coded.spread(np.array(passes, bool))
             labels = pc.utf8_lower(coded.labels) if cells.type == pa.bool_() else coded.labels
             missing = coded.spread(flags(labels.is_null()))
@@ -110,7 +112,9 @@ def fit(clause: Clause, rows: Rows, date_order: str | None) -> Condition:
     elif scale.holds == "date" and not is_text(kind) and not date_order:
         scale = Scale("date", order_of_dates([given], "--where"))
     values, bad = scale.parse(given) if scale.holds != "text" else (np.empty(0), None)
-    codes = not ordering and not pa.types.is_floating(kind) and _is_code(rows, clause, values, given)
+    codes = (
+        not ordering and not pa.types.is_floating(kind) and _is_code(rows, clause, values, given)
+    )
     if codes or (bad is not None and is_text(kind) and not ordering):
         scale = Scale("text")
     elif scale.holds != "text" and (bad is not None or (ordering and np.isnan(values).all())):

@@ -39,11 +39,12 @@ _POSITIVE_OR_INFINITE = Rule("a number above 0", lambda x: x <= 0)
 _RULES = {
     **dict.fromkeys(("loc", "meanlog"), _FINITE),
     **dict.fromkeys(("scale", "variance", "sdlog", "mean"), _NOT_NEGATIVE),
-    **dict.fromkeys(("shape", "rate"), _POSITIVE),
+    **dict.fromkeys(("shape", "rate", "median"), _POSITIVE),
     **dict.fromkeys(("df", "size"), _POSITIVE_OR_INFINITE),
 }
 _SPELLINGS = {
     "variance": Spelling(np.sqrt, np.square),
+    "median": Spelling(np.log, np.exp),
     # The absolute value keeps a scale of −0.0 from becoming a rate of −inf.
     "scale": Spelling(lambda scale: 1 / np.abs(scale), lambda rate: 1 / rate),
 }
@@ -130,6 +131,19 @@ class Family(ABC):
     def corrected(self, parameters: Parameters, shift: float, spread: float) -> dict[str, Floats]:
         """The forecast moved by `shift` and widened by `spread`; the identity at (0, 1)."""
         return {**parameters, **self._corrections(parameters, shift, spread)}
+
+    @np.errstate(all="ignore")
+    def chance_of_zero(self, parameters: Parameters) -> Floats:
+        """P(Y = 0), for a family of counts."""
+        return self.cdf(np.zeros(len(parameters["mean"])), parameters)
+
+    @np.errstate(all="ignore")
+    def centre_and_spread(self, parameters: Parameters) -> tuple[Floats, Floats]:
+        """A typical value and a width, by which forecasts of this family can be put in order."""
+        return self._centre_and_spread(parameters)
+
+    def _centre_and_spread(self, parameters: Parameters) -> tuple[Floats, Floats]:
+        return parameters.get("loc", parameters["scale"]), parameters["scale"]
 
     def _point_masses(self, y: Floats, parameters: Parameters) -> tuple[Flags, Floats | float]:
         """The rows whose forecast is a single point, and where that is.

@@ -33,6 +33,10 @@ class Count(Family):
         crps = (y - mean) * (2 * at - 1) + 2 * shortfall - self._half_gap(parameters)
         return at, np.where(y == count, -log_mass, np.inf), crps
 
+    def _centre_and_spread(self, parameters: Parameters) -> tuple[Floats, Floats]:
+        mean = parameters["mean"]
+        return mean, np.sqrt(mean + mean * mean / parameters.get("size", np.inf))
+
     def _cdf(self, y: Floats, parameters: Parameters) -> Floats:
         return np.where(y < 0, 0, self._up_to(np.floor(np.maximum(y, 0)), parameters))
 

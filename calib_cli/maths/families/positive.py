@@ -25,6 +25,11 @@ class LogNormal(Family):
 
     name = "lognormal"
     parameters = ("meanlog", "sdlog")
+    alternatives: ClassVar = {"median": "meanlog"}
+
+    def _centre_and_spread(self, parameters: Parameters) -> tuple[Floats, Floats]:
+        median = np.exp(parameters["meanlog"])
+        return median, median * np.sinh(parameters["sdlog"])
 
     def _scores(self, y: Floats, parameters: Parameters) -> Scores:
         meanlog, sdlog = parameters["meanlog"], parameters["sdlog"]
@@ -119,6 +124,10 @@ class RateFamily(Family):
     """A scale of 0 arrives here as an infinite rate."""
 
     alternatives: ClassVar = {"scale": "rate"}
+
+    def _centre_and_spread(self, parameters: Parameters) -> tuple[Floats, Floats]:
+        shape = parameters.get("shape", 1.0)
+        return shape / parameters["rate"], np.sqrt(shape) / parameters["rate"]
 
     def _is_point(self, parameters: Parameters) -> Flags:
         return np.isinf(parameters["rate"])

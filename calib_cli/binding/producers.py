@@ -1,0 +1,241 @@
+"""The layouts that common forecasting and ML libraries write, as the options that read them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Producer(NamedTuple):
+    name: str
+    needs: str
+    """The columns or patterns that show the layout, apart by spaces. `!name` must be absent."""
+    options: Mapping[str, Any]
+    when: Mapping[str, str] = {}
+    """Columns that must hold just this value, once --where has been applied."""
+    unmixed: tuple[str, ...] = ()
+    """Columns whose values are different quantities, never to be pooled."""
+    doubt: str = ""
+    """Why this reading is offered, and not taken unasked."""
+    note: str = ""
+    """Shown if the level is left unknown."""
+    last_resort: bool = False
+    """Tried only when nothing else fits."""
+
+
+def _long(option: str, value: str, label: str, **more: Any) -> dict[str, Any]:
+    return {option: value, "long": label, **more}
+
+
+def _family(name: str, **columns: str) -> dict[str, Any]:
+    return {"family": name, "param": tuple(f"{key}={value}" for key, value in columns.items())}
+
+
+_NO_FAMILY = "the file does not name the distribution's family"
+_HUB = "output_type output_type_id value"
+_HUB_MIX = ("output_type", "target")
+_ROW = {"id": (".row",)}
+_PRED = {"ignore": (".pred_class",)}
+_LOC_SCALE = ("normal", "laplace", "logistic")
+_NEURAL = {"loc": "{model}-loc", "scale": "{model}-scale"}
+
+PRODUCERS = (
+    Producer(
+        "Prophet",
+        "yhat_lower yhat_upper",
+        {"lower": "yhat_lower", "upper": "yhat_upper"},
+        note="Prophet's intervals are 80% unless interval_width was set: --level 0.8.",
+    ),
+    Producer(
+        "Nixtla", "{model}-lo-* {model}-hi-*", {"lower": "{model}-lo-*", "upper": "{model}-hi-*"}
+    ),
+    Producer("Nixtla", "{model}_ql* !{model}-lo-*", {"quantiles": "{model}_ql*"}),
+    Producer(
+        "Nixtla",
+        "{model}-loc {model}-scale {model}-df !{model}-lo-*",
+        _family("student_t", df="{model}-df", **_NEURAL),
+    ),
+    Producer(
+        "Nixtla",
+        "{model}-loc {model}-scale !{model}-df !{model}-lo-*",
+        _family("normal", **_NEURAL),
+        doubt=_NO_FAMILY,
+    ),
+    Producer(
+        "Nixtla",
+        "{model}-loc !{model}-scale !{model}-lo-*",
+        _family("poisson", mean="{model}-loc"),
+        doubt=_NO_FAMILY,
+    ),
+    Producer("AutoGluon", "item_id timestamp mean 0.5", {"quantiles": "*"}),
+    Producer("Darts", "{name}_s0 {name}_s1", {"samples": "{name}_s{n}"}),
+    Producer(
+        "sktime",
+        "{name}_*_lower {name}_*_upper",
+        {"lower": "{name}_*_lower", "upper": "{name}_*_upper"},
+    ),
+    *(
+        Producer(
+            "sktime",
+            f"('{{name}}',_{level},_'lower')",
+            {side: f"('{{name}}', {level}, '{side}')" for side in ("lower", "upper")},
+        )
+        for level in ("*", "'*'")
+    ),
+    *(
+        Producer("sktime", f"('{{name}}',_{level})", {"quantiles": f"('{{name}}', {level})"})
+        for level in ("*", "'*'")
+    ),
+    *(
+        Producer(
+            "hubverse",
+            _HUB,
+            _long(option, "value", "output_type_id"),
+            {"output_type": kind},
+            _HUB_MIX,
+        )
+        for option, kind in (("quantiles", "quantile"), ("samples", "sample"), ("probs", "pmf"))
+    ),
+    Producer(
+        "scoringutils",
+        "predicted quantile_level",
+        _long("quantiles", "predicted", "quantile_level"),
+    ),
+    Producer("scoringutils", "predicted sample_id", _long("samples", "predicted", "sample_id")),
+    Producer(
+        "scoringutils", "predicted predicted_label", _long("probs", "predicted", "predicted_label")
+    ),
+    Producer("scoringutils", "prediction quantile", _long("quantiles", "prediction", "quantile")),
+    Producer("scoringutils", "prediction sample", _long("samples", "prediction", "sample")),
+    Producer("scoringutils", "predicted observed", {"prob": "predicted"}, last_resort=True),
+    Producer("scoringutils", "prediction true_value", {"prob": "prediction"}, last_resort=True),
+    Producer(
+        "a forecast hub",
+        "quantile value",
+        _long("quantiles", "value", "quantile"),
+        unmixed=("type",),
+        last_resort=True,
+    ),
+    Producer(
+        "tidymodels",
+        ".pred_lower .pred_upper",
+        {"lower": ".pred_lower", "upper": ".pred_upper"},
+        note="tidymodels' intervals are 95% unless level was set: --level 0.95.",
+    ),
+    Producer(
+        "tidymodels",
+        ".pred_quantile .quantile_levels .row",
+        _long("quantiles", ".pred_quantile", ".quantile_levels", **_ROW),
+    ),
+    Producer(
+        "tidymodels",
+        ".pred_survival .eval_time .row",
+        _long("survival", ".pred_survival", ".eval_time", **_ROW),
+    ),
+    Producer(
+        "tidymodels",
+        ".pred_survival .eval_time !.row",
+        _long("survival", ".pred_survival", ".eval_time"),
+    ),
+    Producer(
+        "tidymodels",
+        ".pred.pred_survival .pred.eval_time",
+        _long("survival", ".pred.pred_survival", ".pred.eval_time"),
+    ),
+    *(
+        Producer(
+            "tidymodels",
+            ".pred_{class} !.pred_lower !.pred_quantile !.pred_survival !.pred_time",
+            options,
+        )
+        for options in ({"probs": ".pred_*", **_PRED}, {"prob": ".pred_{positive}"})
+    ),
+    Producer("H2O", "predict p0 p1 !p2", {"prob": "p1"}),
+    Producer("H2O", "predict cal_p0 cal_p1", {"prob": "cal_p1"}),
+    Producer("H2O", "predict p1 p2", {"probs": "p{n}"}),
+    Producer(
+        "PyCaret",
+        "prediction_label prediction_score !prediction_score_{class}",
+        {"predicted": "prediction_label", "confidence": "prediction_score"},
+    ),
+    Producer(
+        "PyCaret", "prediction_label prediction_score_{class}", {"probs": "prediction_score_*"}
+    ),
+    Producer("Spark ML", "rawPrediction probability", {"probs": "probability"}),
+    Producer(
+        "BigQuery ML",
+        "prediction_interval_lower_bound prediction_interval_upper_bound confidence_level",
+        {
+            "lower": "prediction_interval_lower_bound",
+            "upper": "prediction_interval_upper_bound",
+            "level": "confidence_level",
+        },
+    ),
+    Producer("BigQuery ML", "predicted_{name}_probs.prob", {"probs": "predicted_{name}_probs"}),
+    *(
+        Producer(
+            "statsmodels",
+            f"mean {stem}_lower {stem}_upper {unless}",
+            {"lower": f"{stem}_lower", "upper": f"{stem}_upper"},
+            doubt=doubt,
+            note="statsmodels' intervals are 95% unless alpha was set: --level 0.95.",
+        )
+        for stem, unless, doubt in (
+            ("obs_ci", "", ""),
+            ("pi", "", ""),
+            (
+                "mean_ci",
+                "!obs_ci_lower !pi_lower",
+                "mean_ci is a prediction interval from a state-space model such as SARIMAX, but "
+                "from a GLM it bounds only the mean, and is not meant to cover observations",
+            ),
+        )
+    ),
+    Producer("NannyML", "y_pred_proba_{class}", {"probs": "y_pred_proba_*"}),
+    *(
+        Producer(
+            "NGBoost", "loc scale !df", _family(name, loc="loc", scale="scale"), doubt=_NO_FAMILY
+        )
+        for name in _LOC_SCALE
+    ),
+    Producer("NGBoost", "loc scale df", _family("student_t", df="df", loc="loc", scale="scale")),
+    Producer("NGBoost", "s scale !loc", _family("lognormal", median="scale", sdlog="s")),
+    *(
+        Producer("NGBoost", needs, options, doubt=_NO_FAMILY, last_resort=True)
+        for needs, options in (
+            ("alpha beta", _family("gamma", shape="alpha", rate="beta")),
+            ("shape scale", _family("weibull", shape="shape", scale="scale")),
+            ("shape scale", _family("gamma", shape="shape", scale="scale")),
+            ("mu", _family("poisson", mean="mu")),
+            ("scale !shape", _family("exponential", scale="scale")),
+        )
+    ),
+)
+
+OUTCOME_NAMES = {
+    "observed": (
+        *("y", "y_true", "observed", "actual", "label", "target", "truth", "outcome", "obs"),
+        *("true_value", "oracle_value", "observation", "y_test", "true_label", "actuals"),
+    ),
+    "time": ("time", "duration", "survival_time", "follow_up"),
+    "event": ("event", "status", "event_observed"),
+}
+MODEL_NAMES = ("model", "model_id")
+ORIGIN_NAMES = (
+    "cutoff",
+    "forecast_date",
+    "reference_date",
+    "origin_date",
+    "origin",
+    "forecast_origin",
+    "issue_time",
+)
+TARGET_TIME_NAMES = (
+    "target_end_date",
+    "target_date",
+    "target_time",
+    "ds",
+    "valid_time",
+    "forecast_timestamp",
+    "timestamp",
+    "date",
+)
+HORIZON_NAMES = ("horizon", "lead_time")

@@ -1,0 +1,140 @@
+"""Ways to cut a model's rows into the slices of one table."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calib_cli.binding.plan import Feature, Plan
+from calib_cli.engine.census import Census, feature_values, survey_name
+from calib_cli.kinds.base import Kind, Used
+from calib_cli.maths.arrays import Floats, Integers
+from calib_cli.maths.codes import bin_of
+from calib_cli.report.slices import Where
+from calib_cli.report.text import number
+from calib_cli.sources.dates import DAY, date_text
+from calib_cli.sources.labels import crossed, in_natural_order, shown, values_of
+from calib_cli.sources.where import Condition, all_hold
+
+
+class Layout(NamedTuple):
+    """What a table's slices are called."""
+
+    title: str
+    columns: Sequence[str]
+    where: Sequence[Where]
+    labels: Sequence[str]
+    positions: Floats | None = None
+    dates: bool = False
+
+
+WHOLE = Layout("", (), [{}], ["overall"])
+
+
+class Slicer(Protocol):
+    def __len__(self) -> int: ...
+
+    def codes(self, kind: Kind[Any], rows: Used[Any]) -> Integers: ...
+
+
+class ByGroup:
+    def __init__(self, columns: Sequence[str], labels: pa.Array) -> None:
+        self._columns, self._labels = columns, pa.array(in_natural_order(labels), pa.string())
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def codes(self, kind: Kind[Any], rows: Used[Any]) -> Integers:
+        coded = crossed(rows.batch, self._columns)
+        places = pc.index_in(coded.labels, self._labels)
+        return coded.spread(
+            (places.fill_null(0) if places.null_count else places).to_numpy().astype(np.intp)
+        )
+
+    def layout(self) -> Layout:
+        labels = self._labels.to_pylist()
+        where = [dict(zip(self._columns, values_of(label), strict=True)) for label in labels]
+        return Layout(", ".join(self._columns), self._columns, where, list(map(shown, labels)))
+
+
+class ByFeature:
+    def __init__(self, feature: Feature, census: Census, bins: int) -> None:
+        name, self._feature = survey_name(feature), feature
+        self._dates = bool(feature.scale and feature.scale.holds == "date")
+        sketch = census.survey.sketches[name]
+        grains = (
+            grain for grain in (DAY, 1.0) if self._dates and not (sketch.points[0] % grain).any()
+        )
+        self._lows, self._highs = census.survey.bins(name, bins, next(grains, 0.0))
+        self._has_missing = sketch.count < census.attendance.used or not len(self._lows)
+
+    def __len__(self) -> int:
+        return len(self._lows) + self._has_missing
+
+    def codes(self, kind: Kind[Any], rows: Used[Any]) -> Integers:
+        values = feature_values(self._feature, kind, rows)
+        codes = bin_of(values, self._lows[1:])
+        return (
+            np.where(np.isnan(values), np.intp(len(self._lows)), codes)
+            if self._has_missing
+            else codes
+        )
+
+    def layout(self) -> Layout:
+        name, bounds = (
+            self._feature.name,
+            list(zip(self._lows.tolist(), self._highs.tolist(), strict=True)),
+        )
+        exact: Any = date_text if self._dates else float
+        where: list[Where] = [
+            {name: {"from": exact(low), "to": exact(high)}} for low, high in bounds
+        ]
+        text = (
+            {edge: date_text(edge) for pair in bounds for edge in pair}
+            if self._dates
+            else _apart([*self._lows, *self._highs])
+        )
+        labels = [
+            text[low] if low == high else f"{text[low]} to {text[high]}" for low, high in bounds
+        ]
+        positions = self._lows / 2 + self._highs / 2
+        if self._has_missing:
+            where, labels, positions = (
+                [*where, {name: None}],
+                [*labels, "(missing)"],
+                np.append(positions, np.nan),
+            )
+        return Layout(name, [name], where, labels, positions, self._dates)
+
+
+class ByConditions(NamedTuple):
+    """Slice 1 holds the rows that meet every condition, and slice 0 the rest."""
+
+    conditions: Sequence[Condition]
+
+    def __len__(self) -> int:
+        return 2
+
+    def codes(self, kind: Kind[Any], rows: Used[Any]) -> Integers:
+        return all_hold(self.conditions, rows.batch).view(np.uint8)
+
+
+def requested(plan: Plan, census: Census, bins: int) -> list[ByGroup | ByFeature]:
+    groups = (
+        ByGroup(c, labels.distinct()) for c, labels in zip(plan.groups, census.labels, strict=True)
+    )
+    return [*groups, *(ByFeature(feature, census, bins) for feature in plan.features)]
+
+
+def _apart(edges: Sequence[float]) -> dict[float, str]:
+    """Each edge with the fewest digits that tell them all apart."""
+    distinct = set(map(float, edges))
+    if all(edge.is_integer() and abs(edge) < 1e15 for edge in distinct):
+        return {edge: f"{edge + 0.0:.0f}" for edge in distinct}
+    for digits in range(3, 18):
+        text = {edge: number(edge, digits) for edge in distinct}
+        if len(set(text.values())) == len(text):
+            break
+    return text

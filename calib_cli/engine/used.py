@@ -1,0 +1,161 @@
+"""A part's rows as each model's usable forecasts, with the reason for every row left out."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from calib_cli.binding.plan import Model, Plan, Sides
+from calib_cli.errors import Limit
+from calib_cli.kinds.base import Kind, Used
+from calib_cli.kinds.columns import missing
+from calib_cli.maths.arrays import Flags, Floats, Integers
+from calib_cli.maths.codes import split
+from calib_cli.sources.cells import ROW, encode, numbers, refuse
+from calib_cli.sources.labels import crossed
+from calib_cli.sources.rows import Part, Rows, unique
+
+_MOST_WEIGHT = 1e100
+_POSITION = "__calib_position__"
+
+
+@dataclass
+class Attendance:
+    """How many of a model's rows were used, and why the others were not."""
+
+    used: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
+    without_forecast: Counter[str] = field(default_factory=Counter)
+    """Those of `left_out` that have no forecast, whatever else they lack."""
+    first_row: int = 1 << 62
+
+    def merge(self, other: "Attendance") -> None:
+        self.used += other.used
+        self.left_out += other.left_out
+        self.without_forecast += other.without_forecast
+        self.first_row = min(self.first_row, other.first_row)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Reader:
+    """The part of a plan that workers need. Every pass reads its rows through this."""
+
+    columns: Sequence[str]
+    batch_rows: int
+    model_columns: Sequence[str]
+    sides: Sides
+    by_label: Mapping[str, Sides]
+    weight: str | None
+    shared: bool = False
+    """Whether a row counts only if every side can use it."""
+
+    @classmethod
+    def of(cls, plan: Plan, more: Sequence[str] = (), rows: Rows | None = None) -> "Reader":
+        rows = rows or plan.rows
+        origins = (ROW + name for name in plan.columns if ROW + name in rows.types)
+        columns = unique([*plan.columns, *more, *origins, ROW])
+        # A batch is split between its models, and each share should still be worth the calls.
+        batch_rows = rows.batch_rows(columns) * (4 if plan.model_columns else 1)
+        return cls(
+            columns,
+            batch_rows,
+            plan.model_columns,
+            plan.sides,
+            plan.by_label,
+            plan.weight,
+            plan.shared,
+        )
+
+    def read(
+        self, part: Part, counts: dict[Model, Attendance] | None = None
+    ) -> Iterator[dict[Model, Used[Any]]]:
+        """For each batch of one model label, the usable rows of each side that has any."""
+        for whole in part.read(self.columns, self.batch_rows):
+            for label, batch in self._by_model(whole):
+                yield self._usable(label, batch, counts)
+
+    def placed(self, batch: pa.RecordBatch) -> Iterator[tuple[Model, Integers, Used[Any]]]:
+        """Each model's usable rows, with their positions in the batch."""
+        numbered = batch.append_column(_POSITION, pa.array(np.arange(len(batch))))
+        for label, own in self._by_model(numbered):
+            for model, rows in self._usable(label, own, None).items():
+                yield model, rows.batch.column(_POSITION).to_numpy(), rows
+
+    def kind(self, model: Model) -> Kind[Any]:
+        return self.by_label.get(model.label or "", self.sides)[model.side]
+
+    def _by_model(self, batch: pa.RecordBatch) -> Iterator[tuple[str | None, pa.RecordBatch]]:
+        if not self.model_columns:
+            yield None, batch
+            return
+        coded = crossed(batch, self.model_columns)
+        labels, same = encode(coded.labels)
+        for count, (code, rows) in enumerate(split(coded.spread(same)), 1):
+            Limit.MODELS.check(
+                count, "--model", "If that column does not name models, add --model none."
+            )
+            yield labels[code].as_py(), batch if len(rows) == len(batch) else batch.take(rows)
+
+    def _usable(
+        self, label: str | None, batch: pa.RecordBatch, counts: dict[Model, Attendance] | None
+    ) -> dict[Model, Used[Any]]:
+        read = {Model(label, side): self._read(Model(label, side), batch) for side in self.sides}
+        if self.shared:
+            lacking = [flags for _, reasons in read.values() for flags in reasons.values()]
+            for _, reasons in read.values() if lacking else ():
+                reasons["not_shared"] = np.logical_or.reduce(lacking)
+        found = {}
+        for model, (rows, reasons) in read.items():
+            count = Attendance() if counts is None else counts.setdefault(model, Attendance())
+            count.first_row = (
+                min(count.first_row, int(batch.column(ROW).to_numpy().min()))
+                if label is not None
+                else 0
+            )
+            if reasons:
+                kept = batch.filter(_count_left_out(reasons, count))
+                if not len(kept):
+                    continue
+                rows = self._read(model, kept)[0]
+            count.used += len(rows.batch)
+            found[model] = rows
+        return found
+
+    def _read(self, model: Model, batch: pa.RecordBatch) -> tuple[Used[Any], dict[str, Flags]]:
+        kind = self.kind(model)
+        forecast, no_forecast = kind.read(batch)
+        outcome, no_outcome = kind.outcome.read(batch) if kind.outcome else (None, None)
+        reasons = {"missing_observation": no_outcome, "missing_forecast": no_forecast}
+        weight = None
+        if self.weight:
+            weight = _weights(batch, self.weight)
+            reasons |= {"missing_weight": missing(weight), "zero_weight": weight == 0}
+        found = {why: flags for why, flags in reasons.items() if flags is not None and flags.any()}
+        return Used(batch, forecast, outcome, weight), found
+
+
+def _weights(batch: pa.RecordBatch, name: str) -> Floats:
+    weight = numbers(batch, name)
+    refuse(
+        batch,
+        name,
+        (weight < 0) | (weight > _MOST_WEIGHT),
+        "cannot be a weight, which is finite and 0 or more",
+    )
+    return weight
+
+
+def _count_left_out(reasons: dict[str, Flags], count: Attendance) -> Flags:
+    """Each row is counted under its first reason. Returns the rows that have none."""
+    kept: Flags | bool = True
+    for reason, flags in reasons.items():
+        new = flags & kept
+        count.left_out[reason] += int(np.count_nonzero(new))
+        count.without_forecast[reason] += int(
+            np.count_nonzero(new & reasons.get("missing_forecast", False))
+        )
+        kept = ~flags & kept
+    return np.asarray(kept)

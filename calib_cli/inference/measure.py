@@ -1,0 +1,180 @@
+"""From a table's sums to its rates, effective rows and means."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from calib_cli.inference.shapes import Claim, Claims, Role
+from calib_cli.inference.tally import ALL, Sums, Tally
+from calib_cli.maths.arrays import Floats, Integers
+from calib_cli.maths.binomial import TAIL
+from calib_cli.report.estimate import Estimate
+
+_ROUNDING_ERROR = 1e-11
+
+
+class Rates(NamedTuple):
+    """A row for each claim and a column for each slice. NaN where a claim has no rows."""
+
+    rate: Floats
+    """With ties counted in."""
+    observed: Floats
+    """The rate that is tested: nearest the promise, and allowing for censoring."""
+    promised: Floats
+    rows: Floats
+    """Effective rows."""
+    independent_rows: Floats
+    """What they would be without clusters."""
+    share: Floats
+    """Of the slice's weight."""
+    rounding: Floats
+
+
+class Measured(NamedTuple):
+    n: Integers
+    clusters: Integers | None
+    claims: Sequence[Claim]
+    rates: Rates
+    means: dict[str, Estimate]
+    whole: bool
+    """Whether its one slice is all of the rows."""
+
+    @property
+    def headline(self) -> int:
+        return max(range(len(self.claims)), key=lambda index: self.claims[index].role)
+
+    def find(self, *tag: Hashable) -> list[int]:
+        """The claims whose tag starts so."""
+        return [index for index, claim in enumerate(self.claims) if claim.tag[: len(tag)] == tag]
+
+    def estimate(self, claim: int) -> Estimate:
+        return Estimate(self.rates.rate[claim], rows=self.rates.rows[claim])
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def measure(tally: Tally, table: int, calibration_size: int | None = None) -> Measured:
+    sums = tally.sums(table)
+    squares = tally.by_cluster[table] if tally.by_cluster else None
+    n = sums.get((ALL, "count"), sums[ALL, "rows"])[0].astype(np.int64)
+    clusters = None if squares is None else squares[ALL, "count"][0].astype(np.int64)
+    claims: list[Claim] = []
+    rates = []
+    for name, about in tally.claims.items():
+        if (name, "hits") in sums:
+            found = _rates(about, sums, squares, name in tally.censored)
+            roles = _roles_without_repeats(about, tally.sums(0) if table else sums)
+            claims += [
+                claim if role == claim.role else claim._replace(role=role)
+                for claim, role in zip(about.claims, roles, strict=True)
+            ]
+            rates.append(found)
+    joined = Rates(*map(np.concatenate, zip(*rates, strict=True)))
+    if calibration_size:
+        rows, independent = (
+            1 / (1 / rows + 1 / (calibration_size + 2))
+            for rows in (joined.rows, joined.independent_rows)
+        )
+        joined = joined._replace(rows=rows, independent_rows=independent)
+    units = n if clusters is None else clusters
+    means = {name: _mean(name, sums, squares or sums, units) for name in tally.means}
+    return Measured(n, clusters, claims, joined, means, table == 0)
+
+
+class Totals:
+    """One set of claims' sums, by claim. What was never summed is zero."""
+
+    def __init__(self, about: Claims, sums: Sums) -> None:
+        self._about, self._sums = about, sums
+        self.weighted = (ALL, "rows²") in sums
+
+    def __getitem__(self, what: str) -> Floats:
+        shape = (len(self._about.claims), self._sums[ALL, "rows"].shape[1])
+        key = self._about.name, what
+        if key in self._sums:
+            return self._about.read(self._sums[key], hits=what.startswith("hits"))
+        if what.startswith("rows"):
+            return np.broadcast_to(self._sums[ALL, what], shape)
+        if what == "promise":
+            promised: Floats = np.array([[claim.promised] for claim in self._about.claims])
+            return promised * self["rows"]
+        return np.zeros(shape)
+
+
+def nearest(lowest: Floats, slack: Floats) -> Floats:
+    """The share of the slack that brings the residual nearest to zero."""
+    return np.where(slack > 0, np.clip(np.nan_to_num(-lowest / slack, nan=1), 0, 1), 1)
+
+
+def _rates(about: Claims, sums: Sums, squares: Sums | None, censored: bool) -> Rates:
+    total = Totals(about, sums)
+    weight, hits, ties, leeway = total["rows"], total["hits"], total["ties"], total["leeway"]
+    used = nearest(hits - ties - total["promise"] - leeway, ties + leeway)
+    tested = hits - (1 - used) * ties
+    promised = (total["promise"] + (1 - used) * leeway) / weight
+    if (about.name, "promise") not in sums:
+        promised = np.where(weight > 0, [[claim.promised] for claim in about.claims], np.nan)
+    observed, rows = tested / weight, np.where(weight > 0, weight, np.nan)
+    if total.weighted:
+        # A few heavy rows on the rarer side decide the rate, which Kish's formula does not see.
+        tested_squares = total["hits²"] - (1 - used) * total["ties²"]
+        sides = (tested, tested_squares), (weight - tested, total["rows²"] - tested_squares)
+        typical = [np.where(w > _ROUNDING_ERROR * weight, w2 / w, 0) for w, w2 in sides]
+        rows = rows / np.maximum(*typical)
+    rate = hits / weight
+    if censored:
+        variance = total["variance"]
+        seen = np.where(variance > 0, 1 - total["unseen"] / variance, 1)
+        seen = np.where(seen > 0, seen, np.nan)
+        rate = observed = promised + (observed - promised) / seen
+        rows = rows * seen
+    effect: Floats | float = 1.0
+    if squares is not None:
+        power = "²" if total.weighted else ""
+        terms: dict[str, Any] = {
+            "lowest·lowest": 1,
+            "lowest·slack": 2 * used,
+            "slack·slack": used**2,
+        }
+        by_row = sum(total[what + power] * factor for what, factor in terms.items())
+        by_cluster = sum(squares.get((about.name, what), 0) * f for what, f in terms.items())
+        effect = np.where(
+            by_row > _ROUNDING_ERROR * total["rows" + power], np.maximum(by_cluster / by_row, 1), 1
+        )
+    return Rates(
+        np.clip(rate, 0, 1),
+        np.clip(observed, 0, 1),
+        np.clip(promised, 0, 1),
+        rows / effect,
+        rows,
+        weight / sums[ALL, "rows"],
+        np.full(weight.shape, about.rounding),
+    )
+
+
+def _roles_without_repeats(about: Claims, overall: Sums) -> list[Role]:
+    """A band with the same rows as an earlier one is not tested again."""
+    roles = [claim.role for claim in about.claims]
+    if about.bands is not None:
+        filled = about.bands[:, overall[about.name, "rows"][:, 0] > 0]
+        seen = set()
+        for index, rows in enumerate(map(bytes, filled)):
+            roles[index] = Role.SHOWN if rows in seen else roles[index]
+            seen.add(rows)
+    return roles
+
+
+def _mean(name: str, sums: Sums, by_unit: Sums, units: Integers) -> Estimate:
+    """The mean with a t interval from the spread of its units: rows, or clusters."""
+    from scipy.special import stdtrit
+
+    weight, total = sums[ALL, "rows"][0], sums[name, "sum"][0]
+    mean, squares = total / weight, by_unit[name, "squares"][0]
+    cross = by_unit.get((name, "sum²"), [total])[0]
+    spread = squares - 2 * mean * cross + mean**2 * by_unit.get((ALL, "rows²"), [weight])[0]
+    spread = np.where(spread <= _ROUNDING_ERROR * squares, 0 * spread, spread)
+    error = np.sqrt(spread * units / (units - 1)) / weight
+    distinct, position = np.unique(units, return_inverse=True)
+    margin = error * stdtrit(distinct - 1, 1 - TAIL)[position]
+    infinite = sums.get((name, "infinite"))
+    return Estimate(mean, margin, error=error, infinite=None if infinite is None else infinite[0])

@@ -1,0 +1,96 @@
+"""What the first pass learns of a model's rows: where its bins and bands are cut."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from calib_cli.inference.sketch import Sketch
+from calib_cli.maths.arrays import Floats
+
+_FLOAT_NOISE = 1e-11
+
+
+class Surveyed(NamedTuple):
+    """Values whose spread over the whole file is needed before any row can be assessed."""
+
+    name: str
+    values: Floats
+    weight: Floats | None = None
+    probabilities: bool = False
+
+
+class Survey:
+    def __init__(self) -> None:
+        self.sketches: dict[str, Sketch] = {}
+        self.exact = True
+        """Whether the rows are few enough for figures that need order to keep them all."""
+        self.settled: dict[str, list[float]] = {}
+        """Cuts and constants already handed out. A monitor restores those of its first batch."""
+
+    def add(self, surveyed: Surveyed) -> None:
+        if surveyed.name not in self.sketches:
+            self.sketches[surveyed.name] = Sketch(surveyed.probabilities)
+        self.sketches[surveyed.name].add(surveyed.values, surveyed.weight)
+
+    def merge(self, other: "Survey") -> None:
+        for name, sketch in other.sketches.items():
+            if self.sketches.setdefault(name, sketch) is not sketch:
+                self.sketches[name].merge(sketch)
+
+    def points(self, name: str) -> tuple[Floats, Floats]:
+        """The values in order, and their weights."""
+        values, weight = self.sketches[name].points
+        return values, np.ones(len(values)) if weight is None else weight
+
+    def distinct(self, name: str) -> Floats:
+        """The lowest of each run of values that differ by float noise alone."""
+        values, _ = self.sketches[name].points
+        with np.errstate(invalid="ignore"):
+            apart = np.diff(values) > _FLOAT_NOISE * np.minimum(abs(values[1:]), abs(values[:-1]))
+        return np.compress(np.append(True, apart)[: len(values)], values)
+
+    def cuts(self, name: str, parts: int) -> Floats:
+        """The inner edges of equal-count parts, at linear percentiles."""
+        key = f"{name}/{parts}"
+        if key not in self.settled:
+            self.settled[key] = (
+                self.sketches[name].percentiles(np.arange(1, parts) / parts).tolist()
+            )
+        return np.array(self.settled[key])
+
+    def bins(self, name: str, count: int, grain: float = 0.0) -> tuple[Floats, Floats]:
+        """The lower and upper bounds of bins [a, b), none of them empty and the last one closed.
+
+        With no more distinct values than bins, each value is a bin. Edges are rounded up to a
+        multiple of `grain`, if there is one.
+        """
+        key = f"{name}/bins"
+        if key not in self.settled:
+            distinct, values = self.distinct(name), self.sketches[name].points[0]
+            lows = highs = distinct
+            if len(distinct) > count:
+                cuts = self.sketches[name].percentiles(np.arange(1, count) / count)
+                cuts = np.ceil(cuts / grain) * grain if grain else cuts
+                # An edge must not part values that differ by float noise alone.
+                run = np.searchsorted(distinct, values[np.searchsorted(values, cuts)], "right") - 1
+                first = np.flatnonzero(np.diff(run, prepend=0))
+                lows = np.append(distinct[0], np.minimum(cuts, distinct[run])[first])
+                highs = np.append(lows[1:], values[-1])
+            self.settled[key] = [*lows.tolist(), *highs.tolist()]
+        lows, highs = np.array(self.settled[key]).reshape(2, -1)
+        return lows, highs
+
+    def mean(self, name: str) -> float:
+        if name not in self.settled:
+            values, weight = self.points(name)
+            self.settled[name] = [float(values @ weight / weight.sum())]
+        return self.settled[name][0]
+
+    def rounding(self, name: str) -> float:
+        """0.01 or 0.001 if every value is a multiple of that, else 0."""
+        values, _ = self.sketches[name].points
+        for per_unit in (100, 1000):
+            scaled = values * per_unit
+            if np.abs(scaled - np.round(scaled)).max(initial=0) < 1e-8:
+                return 1 / per_unit
+        return 0.0

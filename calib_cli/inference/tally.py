@@ -1,0 +1,215 @@
+"""Sums of every shape over every slice. Tallies of different rows merge by addition."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from calib_cli.inference.ordered import OrderedRows
+from calib_cli.inference.shapes import (
+    Claims,
+    Count,
+    Mean,
+    Ordered,
+    PerRow,
+    Role,
+    Shape,
+    Shares,
+    expanded,
+    refine,
+    residuals,
+    totals,
+)
+from calib_cli.maths.arrays import Floats, Integers
+
+Key = tuple[str, str]
+"""A shape's name, and what was summed."""
+
+ALL = ""
+"""The name under which the rows themselves are counted."""
+
+_GRID_CELLS = 1 << 10
+
+
+class Sums(dict[Key, Floats]):
+    """Arrays with a row for each quantity and a column for each cell."""
+
+    def add(self, key: Key, sums: Floats) -> None:
+        if key in self:
+            self[key] += sums
+        else:
+            self[key] = sums
+
+    def merge(self, other: "Sums") -> None:
+        for key, sums in other.items():
+            self.add(key, sums)
+
+
+class Tally:
+    """Table 0 is the whole; `sizes` are the numbers of slices in the other tables."""
+
+    def __init__(self, sizes: Sequence[int], exact: bool, clustered: bool) -> None:
+        self.sizes = [1, *sizes]
+        self.claims: dict[str, Claims] = {}
+        self.censored: set[str] = set()
+        self.means: dict[str, None] = {}
+        self.counts: Counter[str] = Counter()
+        self.ordered = OrderedRows(self.sizes, exact)
+        self.neighbours = np.zeros(3)
+        """Rows; the headline's squared residuals; and their products with the next row's."""
+        self.by_cluster = [Sums() for _ in self.sizes] if clustered else None
+        self._grids = _grids(self.sizes)
+        self._sums = [Sums() for _ in self._grids]
+        self._whole = Sums()
+
+    def add(
+        self, shapes: Sequence[Shape], codes: Sequence[Integers], weight: Floats | None
+    ) -> None:
+        """`codes` gives each row's slice in each table."""
+        for grid, sums in zip(self._grids, self._sums, strict=True):
+            cell = codes[grid[0]].astype(np.intp)
+            for table in grid[1:]:
+                cell *= self.sizes[table]
+                cell += codes[table]
+            cells = math.prod(self.sizes[table] for table in grid)
+            sliced = [s for s in shapes if not (isinstance(s, Shares) and s.about.overall_only)]
+            self._sum(sums, sliced, cell, cells, weight)
+        whole = [s for s in shapes if isinstance(s, Shares) and s.about.overall_only]
+        if whole:
+            self._sum(self._whole, whole, codes[0], 1, weight)
+        for shape in shapes:
+            self._note(shape, codes, weight)
+
+    def merge(self, other: "Tally") -> None:
+        self.claims |= other.claims
+        self.censored |= other.censored
+        self.means |= other.means
+        self.counts += other.counts
+        self.neighbours += other.neighbours
+        self.ordered.merge(other.ordered)
+        ours = [self._whole, *self._sums, *(self.by_cluster or [])]
+        theirs = [other._whole, *other._sums, *(other.by_cluster or [])]
+        with np.errstate(invalid="ignore", over="ignore"):
+            for sums, more in zip(ours, theirs, strict=True):
+                sums.merge(more)
+
+    def drop_single_row_clusters(self) -> None:
+        """Clusters of one row each are no clusters."""
+        whole = self.sums(0)
+        rows = whole.get((ALL, "count"), whole[ALL, "rows"])
+        if self.by_cluster and self.by_cluster[0][ALL, "count"] == rows:
+            self.by_cluster = None
+
+    def sums(self, table: int) -> Sums:
+        """One table's sums, read off the grid that it is part of."""
+        grid, sums = next(
+            pair
+            for pair in zip(self._grids, self._sums, strict=True)
+            if table in pair[0] or not table
+        )
+        shape = [self.sizes[other] for other in grid]
+        others = tuple(axis + 1 for axis, other in enumerate(grid) if other != table)
+        found = Sums(self._whole if table == 0 else {})
+        with np.errstate(invalid="ignore", over="ignore"):
+            for key, array in sums.items():
+                found[key] = array.reshape(-1, *shape).sum(axis=others).reshape(len(array), -1)
+        return found
+
+    def _sum(
+        self, sums: Sums, shapes: Sequence[Shape], cell: Integers, cells: int, weight: Floats | None
+    ) -> None:
+        powers: dict[str, Floats | None] = {"": weight}
+        if weight is not None:
+            powers["²"] = weight * weight
+            sums.add((ALL, "count"), totals(None, cell, cells, None))
+        for power, scale in powers.items():
+            sums.add((ALL, "rows" + power), totals(None, cell, cells, scale))
+        for shape in shapes:
+            if isinstance(shape, Mean):
+                _sum_mean(sums, shape, cell, cells, powers)
+            elif isinstance(shape, Shares):
+                at, size = cell, cells
+                if shape.band:
+                    at, size = refine(cell, cells, shape.band), cells * shape.band.size
+                for name, quantities, power in self._quantities(shape, list(powers)):
+                    summed = totals(quantities, at, size, powers.get(power, weight))
+                    sums.add((shape.about.name, name + power), summed.reshape(-1, cells))
+
+    def _quantities(
+        self, shares: Shares, powers: list[str]
+    ) -> Iterator[tuple[str, PerRow | None, str]]:
+        """What to sum, and by which power of the weight."""
+        for power in powers:
+            yield "hits", shares.hits, power
+            if shares.band:
+                yield "rows", None, power
+            if shares.ties is not None:
+                yield "ties", shares.ties, power
+        if shares.promise is not None:
+            yield "promise", shares.promise, ""
+            if shares.censored:
+                hits = expanded(shares.hits)
+                yield "unseen", hits * (1 - hits), ""
+                yield "variance", shares.promise * (1 - shares.promise), ""
+        if shares.leeway is not None:
+            yield "leeway", shares.leeway, ""
+        if self.by_cluster:
+            for name, product in products(*residuals(shares)):
+                yield name, product, powers[-1]
+
+    def _note(self, shape: Shape, codes: Sequence[Integers], weight: Floats | None) -> None:
+        match shape:
+            case Mean():
+                self.means[shape.name] = None
+            case Count():
+                self.counts[shape.notice] += int(np.count_nonzero(shape.flags))
+            case Ordered():
+                self.ordered.add(shape, codes, weight)
+            case Shares(about=about):
+                if about.name not in self.claims:
+                    self._note_neighbours(shape)
+                self.claims[about.name] = about
+                if shape.censored:
+                    self.censored.add(about.name)
+
+    def _note_neighbours(self, shares: Shares) -> None:
+        """The first batch of each part is sample enough."""
+        for index, claim in enumerate(shares.about.claims):
+            if claim.role == Role.HEADLINE:
+                residual = residuals(shares, [index])[0][0]
+                residual -= residual.mean()
+                self.neighbours += len(residual), residual @ residual, residual[1:] @ residual[:-1]
+
+
+def products(lowest: Floats, slack: Floats | None) -> Iterator[tuple[str, Floats]]:
+    """The terms of (lowest + λ·slack)², for a λ that is known only at the end."""
+    yield "lowest·lowest", lowest * lowest
+    if slack is not None:
+        yield "lowest·slack", lowest * slack
+        yield "slack·slack", slack * slack
+
+
+def _sum_mean(
+    sums: Sums, mean: Mean, cell: Integers, cells: int, powers: dict[str, Floats | None]
+) -> None:
+    values = mean.values.astype(np.float64, copy=False)
+    for power, scale in powers.items():
+        summed = totals(values, cell, cells, scale)
+        sums.add((mean.name, "sum" + power), summed)
+    sums.add((mean.name, "squares"), totals(values * values, cell, cells, scale))
+    if not np.isfinite(summed).all():
+        sums.add((mean.name, "infinite"), totals(np.isinf(values), cell, cells, None))
+
+
+def _grids(sizes: Sequence[int]) -> list[list[int]]:
+    """Small tables are crossed, so that a row is counted once for all of them."""
+    grids: list[list[int]] = []
+    for table in range(1, len(sizes)):
+        for grid in grids:
+            if math.prod(sizes[other] for other in grid) * sizes[table] <= _GRID_CELLS:
+                grid.append(table)
+                break
+        else:
+            grids.append([table])
+    return grids or [[0]]

@@ -1,0 +1,120 @@
+"""The probability of an event: of the times that it is p, the event happens a share p."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from calib_cli.inference.bands import bands
+from calib_cli.inference.measure import Measured
+from calib_cli.inference.shapes import Claim, Claims, Mean, Ordered, Role, Sample, Shape, Shares
+from calib_cli.inference.survey import Survey, Surveyed
+from calib_cli.kinds.base import Kind, Used, Whole
+from calib_cli.kinds.columns import missing, single
+from calib_cli.kinds.faults import Evidence, Fault, probability_fault
+from calib_cli.kinds.outcomes import Events
+from calib_cli.kinds.picks import Contents, Header, Picks
+from calib_cli.kinds.readouts import calibration_errors, reliability
+from calib_cli.maths import ranking
+from calib_cli.maths.arrays import Flags, Floats
+from calib_cli.maths.scores import log_loss
+from calib_cli.report.audit import Display
+from calib_cli.report.curves import Curve
+from calib_cli.report.estimate import Estimate
+
+_USUAL = (
+    "p",
+    "prob",
+    "proba",
+    "probability",
+    "y_prob",
+    "y_proba",
+    "y_pred_proba",
+    "pred_prob",
+    "predicted_probability",
+    "p_hat",
+)
+_EVENT = ("event", 1)
+_ACCURACY = Claims("accuracy", [Claim("", role=Role.SHOWN, metric="accuracy")])
+
+
+class Binary(Kind[Floats]):
+    name = "binary"
+    forecast_options = ("prob",)
+    other_options = ("positive", "ece_bins")
+    label_options = ("observed",)
+    features = ("@prediction", "@confidence")
+    rivals = "prob"
+    score = "brier"
+    display = Display("observed", {"Brier": "brier", "ECE": "ece"})
+
+    def __init__(self, picks: Picks, contents: Contents) -> None:
+        self._column = single(picks.columns["prob"])
+        if "observed" in picks.columns:
+            self.outcome = Events(
+                picks.columns["observed"], picks.options.get("positive"), contents
+            )
+
+    @classmethod
+    def guess(cls, header: Header) -> Iterator[dict[str, Any]]:
+        columns = filter(None, map(header.names.find, _USUAL))
+        plain = [name for name in columns if not header.is_nested(name)]
+        yield from ({"prob": name} for name in plain)
+        for ending in () if plain else ("_prob", "_proba"):
+            found = [name for name in header.names if name.lower().endswith(ending)]
+            if found:
+                yield {"prob": "{model}" + ending if len(found) > 1 else found[0]}
+
+    def read(self, batch: pa.RecordBatch) -> tuple[Floats, Flags | None]:
+        p = self._column.probabilities(batch)[0]
+        return p, missing(p)
+
+    def survey(self, rows: Used[Floats]) -> Iterator[Surveyed]:
+        yield Surveyed("p", rows.forecast, probabilities=True)
+
+    def prepare(self, survey: Survey, curve_bins: int) -> None:
+        says = "the event happens {observed} of the time against {promised} promised"
+        claim = Claim(
+            "the event happens", role=Role.HEADLINE, says=says, metric="event_rate", tag=_EVENT
+        )
+        self._bands = bands(claim, "p", survey, "p", curve_bins)
+
+    def assess(self, rows: Used[Floats]) -> Iterator[Shape]:
+        p, event = rows.forecast, rows.outcome
+        yield Shares(self._bands.claims, event, promise=p, band=self._bands.of(p))
+        error = p - event
+        yield Mean("brier", error * error)
+        yield Mean("log_loss", log_loss(np.abs(p - ~event)))
+        yield Shares(_ACCURACY, (p > 0.5) == event)
+        yield Ordered("p", p, event, probabilities=True)
+
+    def feature(self, name: str, forecast: Floats) -> Floats:
+        return np.maximum(forecast, 1 - forecast) if name == "@confidence" else forecast
+
+    def derive(self, measured: Measured) -> dict[str, Estimate]:
+        event = measured.find(*_EVENT)[0]
+        promised = measured.rates.promised[event]
+        return {
+            **calibration_errors(measured, *_EVENT),
+            "mean_prediction": Estimate(promised),
+            "observed_over_expected": measured.estimate(event)._replace(over=promised),
+        }
+
+    def order(self, name: str, sample: Sample) -> dict[str, float]:
+        pooled = ranking.pool(sample.values, sample.labels, sample.weight)
+        fit = ranking.logistic_calibration(*pooled)
+        parts = ("miscalibration", "discrimination", "uncertainty")
+        return {
+            "auc": ranking.auc(*pooled[1:]),
+            "calibration_slope": fit.slope,
+            "calibration_intercept": fit.intercept,
+            **dict(zip(parts, ranking.corp(*pooled), strict=True)),
+        }
+
+    def curves(self, whole: Whole) -> dict[str, Curve]:
+        labels = "Predicted probability", "Observed frequency"
+        return {"reliability": reliability(whole.measured, *labels, *_EVENT)}
+
+    def diagnose(self, evidence: Evidence) -> Fault:
+        return probability_fault(evidence)

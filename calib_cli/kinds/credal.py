@@ -1,0 +1,221 @@
+"""Credal sets: an ensemble's class probabilities, or a lower and an upper bound for each class."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from calib_cli.errors import CalibError, Limit, quoted
+from calib_cli.inference.measure import Measured
+from calib_cli.inference.shapes import Claim, Claims, Mean, Role, Shape, Shares, States
+from calib_cli.inference.survey import Survey, Surveyed
+from calib_cli.kinds.base import Kind, Used, Whole
+from calib_cli.kinds.columns import NOT_A_PROBABILITY, Columns, list_numbers, missing, padded
+from calib_cli.kinds.faults import Evidence, Fault
+from calib_cli.kinds.interval import names_levels
+from calib_cli.kinds.multiclass import (
+    Multiclass,
+    Probabilities,
+    class_scores,
+    has_members,
+    require_unit_sums,
+)
+from calib_cli.kinds.picks import Contents, Header, Pick, Picks
+from calib_cli.kinds.readouts import calibration_errors, reliability
+from calib_cli.maths.arrays import Array, Flags, Floats
+from calib_cli.report.audit import Display
+from calib_cli.report.curves import Curve
+from calib_cli.report.estimate import Estimate
+from calib_cli.sources.cells import ROW, row_error
+from calib_cli.sources.nested import items
+
+_MEMBER_AND_CLASS = re.compile(r"(?i)(m|member_?)\d+(_p_|_prob_).+")
+_MEAN = "mean"
+_SHOWN = Claims(
+    "sets", [Claim("", role=Role.SHOWN, metric=name) for name in ("coverage", "box_coverage")]
+)
+
+
+class Box(NamedTuple):
+    """A row for each class."""
+
+    lower: Floats
+    upper: Floats
+    mean: Probabilities
+
+
+class Credal(Kind[Box]):
+    """Its claims and scores are those of a multiclass forecast, with each promise a range."""
+
+    name = "credal"
+    forecast_options = ("probs", "lower", "upper")
+    other_options = ("classes", "ece_bins")
+    label_options = ("observed",)
+    features = ("@confidence", "@width", "@size")
+    fixed_labels = False
+    score = "brier"
+    display = Display("accuracy", {"efficiency": "efficiency", "Brier": "brier"}, "efficiency")
+
+    def __init__(self, picks: Picks, contents: Contents) -> None:
+        self._reader: _Members | _Bounds
+        if "probs" in picks.columns:
+            picks.refuse("probs", "lower", "upper")
+            self._reader = _Members(picks.columns["probs"], picks, contents)
+        else:
+            self._reader = _Bounds(picks, contents)
+        self._mean = Multiclass.of_classes(self._reader.classes, picks, contents)
+        self.outcome = self._mean.outcome
+
+    @classmethod
+    def guess(cls, header: Header) -> Iterator[dict[str, Any]]:
+        found = filter(None, (_MEMBER_AND_CLASS.fullmatch(name.strip()) for name in header.names))
+        for before, between in dict.fromkeys((m[1].lower(), m[2].lower()) for m in found):
+            yield {"probs": f"{before}{{member}}{between}{{class}}"}
+
+    @classmethod
+    def fits(cls, picks: Picks) -> bool:
+        return has_members(picks) or not names_levels(picks.columns.get("lower"))
+
+    def read(self, batch: pa.RecordBatch) -> tuple[Box, Flags | None]:
+        lower, upper, mean = self._reader.read(batch)
+        return Box(lower, upper, Probabilities(mean.max(axis=0), mean)), missing(mean)
+
+    def survey(self, rows: Used[Box]) -> Iterator[Surveyed]:
+        return self._mean.survey(rows._replace(forecast=rows.forecast.mean))  # type: ignore[arg-type]
+
+    def prepare(self, survey: Survey, curve_bins: int) -> None:
+        self._mean.prepare(survey, curve_bins)
+        # ECE is that of the members' mean, so its bins are counted once more with that promise.
+        top = self._mean.top.claims
+        shown = [Claim("", role=Role.SHOWN, tag=(_MEAN, *claim.tag[2:])) for claim in top.claims]
+        self._by_mean = top._replace(name=_MEAN, claims=shown)
+
+    def assess(self, rows: Used[Box]) -> Iterator[Shape]:
+        lower, upper, (confidence, mean, _) = rows.forecast
+        assert mean is not None
+        labels, everyone = rows.outcome, np.arange(len(confidence))
+        right, scores = class_scores(mean, confidence, labels)
+        top, widths, band = mean.argmax(axis=0), upper - lower, self._mean.top.of(confidence)
+        yield Shares(
+            self._mean.top.claims, right, None, lower[top, everyone], widths[top, everyone], band
+        )
+        yield Shares(self._mean.occurs, States(labels, len(mean)), None, lower, widths)
+        yield Shares(self._by_mean, right, promise=confidence, band=band)
+        undominated = _undominated(rows.forecast)
+        boxed = (upper[labels, everyone] == 1) & (lower.sum(axis=0) == lower[labels, everyone])
+        yield Shares(_SHOWN, np.array([undominated[labels, everyone], boxed]))
+        yield from scores
+        yield Mean("efficiency", 1 - widths.mean(axis=0))
+        yield Mean("mean_size", undominated.sum(axis=0), "size")
+        yield Mean("mean_confidence", confidence, "confidence")
+
+    def feature(self, name: str, forecast: Box) -> Floats:
+        if name == "@confidence":
+            return forecast.mean.confidence
+        each = forecast.upper - forecast.lower if name == "@width" else _undominated(forecast)
+        return each.sum(axis=0) / (len(each) if name == "@width" else 1)  # type: ignore[no-any-return]
+
+    def regressors(self, rows: Used[Box]) -> tuple[list[Array], list[Array]]:
+        return self._mean.regressors(rows._replace(forecast=rows.forecast.mean))  # type: ignore[arg-type]
+
+    def derive(self, measured: Measured) -> dict[str, Estimate]:
+        return calibration_errors(measured, _MEAN)
+
+    def curves(self, whole: Whole) -> dict[str, Curve]:
+        curve = reliability(whole.measured, "Confidence of the members' mean", "Accuracy", _MEAN)
+        return self._mean.curves(whole) | {"reliability": curve}
+
+    def diagnose(self, evidence: Evidence) -> Fault:
+        return self._mean.diagnose(evidence)
+
+
+def _undominated(box: Box) -> Flags:
+    """A class is dominated if its upper probability is below another's lower one."""
+    return box.upper >= box.lower.max(axis=0)  # type: ignore[no-any-return]
+
+
+class _Members:
+    """Wide columns, a list of members for each class, or a list of lists."""
+
+    def __init__(self, pick: Pick, picks: Picks, contents: Contents) -> None:
+        self._pick, self._wide = pick, None
+        if not has_members(picks):
+            raise CalibError(
+                f"{pick} has no members. Name them, as in 'm{{member}}_p_{{class}}', or with"
+                " --long."
+            )
+        self.classes: Sequence[str] = list(dict.fromkeys(pick.labels))
+        if pick.members:
+            keys = list(zip(pick.labels, pick.members, strict=True))
+            order = [
+                (label, member) for label in self.classes for member in dict.fromkeys(pick.members)
+            ]
+            if lacking := sorted(set(order) - set(keys)):
+                raise CalibError(
+                    f"{pick}: member {quoted(lacking[0][1])} has no column for class"
+                    f" {quoted(lacking[0][0])}."
+                )
+            self._wide = Columns.of(pick, picks, contents).arranged(keys, order)
+        elif pick.single:
+            width = items(items(contents.head(pick.name)).values).lengths.max(initial=2)
+            self.classes = [str(position) for position in range(width)]
+
+    def read(self, batch: pa.RecordBatch) -> tuple[Floats, Floats, Floats]:
+        members = self._cube(batch)
+        outside = ((members < -1e-6) | (members > 1 + 1e-6)).any(axis=(0, 1))
+        if outside.any():
+            raise row_error(
+                batch, int(outside.argmax()), f"a value in {self._pick} {NOT_A_PROBABILITY}."
+            )
+        totals = members.sum(axis=0)
+        require_unit_sums(batch, totals, str(self._pick))
+        present = ~np.isnan(totals)
+        if not present.all():
+            members = np.where(present, members, np.nan)
+        mean = (members if present.all() else np.nan_to_num(members)).sum(axis=1) / present.sum(
+            axis=0
+        )
+        return np.fmin.reduce(members, axis=1), np.fmax.reduce(members, axis=1), np.clip(mean, 0, 1)
+
+    def _cube(self, batch: pa.RecordBatch) -> Floats:
+        """Classes × members × forecasts. NaN where a forecast has fewer members than others."""
+        if self._wide:
+            return self._wide.probabilities(batch).reshape(len(self.classes), -1, len(batch))
+        found = items(batch.column(self._pick.names[0]))
+        most = int(found.lengths.max(initial=1))
+        Limit.DRAWS.check(most * len(self.classes), str(self._pick))
+        if not self._pick.single:
+            return np.array([padded(*list_numbers(batch, name), most) for name in self._pick.names])
+        inner = pa.record_batch(
+            {self._pick.name: found.values, ROW: batch.column(ROW).take(found.owners)}
+        )
+        listed = Columns(self._pick, self.classes, range(len(self.classes)), listed=True)
+        return np.array([padded(found, values, most) for values in listed.probabilities(inner)])
+
+
+class _Bounds:
+    def __init__(self, picks: Picks, contents: Contents) -> None:
+        self._lower, upper = (
+            Columns.of(picks.require(side, "Credal bounds"), picks, contents)
+            for side in ("lower", "upper")
+        )
+        self.classes = self._lower.labels
+        keys: Sequence[object] = upper.labels
+        if not any(mark in self._lower.pick.typed for mark in "*{") and not upper.listed:
+            keys = self.classes[: len(upper)]
+        if set(keys) != set(self.classes) or len(upper) != len(self.classes):
+            raise CalibError(f"{self._lower.pick} and {upper.pick} must name the same classes.")
+        self._upper = upper.arranged(keys, self.classes)
+
+    def read(self, batch: pa.RecordBatch) -> tuple[Floats, Floats, Floats]:
+        """Without members, the centre is the point that is equally far up each range."""
+        lower, upper = self._lower.probabilities(batch), self._upper.probabilities(batch)
+        self._lower.refuse(batch, lower, lower > upper + 1e-9, "is above its upper bound")
+        least, most = lower.sum(axis=0), upper.sum(axis=0)
+        require_unit_sums(
+            batch, np.clip(1, least, most), f"{self._lower.pick} and {self._upper.pick} at best"
+        )
+        share = np.clip((1 - least) / np.maximum(most - least, 1e-300), 0, 1)
+        return lower, upper, lower + share * (upper - lower)

@@ -1,0 +1,133 @@
+"""A distribution from a named family, or ready PIT values."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from calib_cli.errors import CalibError
+from calib_cli.inference.bands import bands
+from calib_cli.inference.measure import Measured
+from calib_cli.inference.shapes import Claim, Count, Mean, Shape, Shares
+from calib_cli.inference.survey import Survey, Surveyed
+from calib_cli.kinds.base import Kind, Used, Whole
+from calib_cli.kinds.columns import missing, single
+from calib_cli.kinds.faults import BIASED_HIGH, BIASED_LOW, Evidence, Fault, spread_fault
+from calib_cli.kinds.parameters import Parameters, guess_parameters
+from calib_cli.kinds.picks import Contents, Header, Picks
+from calib_cli.kinds.pit import pit_curves, pit_metrics, pit_shares
+from calib_cli.maths.arrays import Array, Flags, Floats
+from calib_cli.report.audit import Display
+from calib_cli.report.curves import Curve
+from calib_cli.report.estimate import Estimate
+
+Forecast = Mapping[str, Floats]
+
+_ZERO = "zero"
+_NOT_COUNTS = "{rows} had an outcome that is not a count, to which this family gives no chance."
+
+
+class Distribution(Kind[Forecast]):
+    name = "distribution"
+    forecast_options = ("param", "pit")
+    other_options = ("family",)
+    features = ("@prediction", "@width")
+
+    def __init__(self, picks: Picks, contents: Contents) -> None:
+        self.parameters = None
+        if picks.one_of("family", "pit") == "pit":
+            picks.refuse("pit", "param", "observed")
+            self._pit = single(picks.columns["pit"])
+            self.outcome = _ReadyPit(self)
+            self.display = Display("coverage", {"mean PIT": "pit_mean"})
+        else:
+            self.observe_numbers(picks)
+            self.parameters = Parameters(picks)
+            self.score = "crps"
+            self.display = Display("coverage", {"mean PIT": "pit_mean", "CRPS": "crps"}, "crps")
+
+    @classmethod
+    def outcomes_needed(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        return () if "pit" in options else cls.outcome_options
+
+    @classmethod
+    def guess(cls, header: Header) -> Iterator[dict[str, Any]]:
+        yield from guess_parameters(header)
+        if "family" not in header.given and (column := header.names.first(["pit", "pit_value"])):
+            yield {"pit": column}
+
+    def read(self, batch: pa.RecordBatch) -> tuple[Forecast, Flags | None]:
+        if self.parameters:
+            return self.parameters.read(batch)
+        pit = self._pit.probabilities(batch)[0]
+        return {"pit": pit}, missing(pit)
+
+    def survey(self, rows: Used[Forecast]) -> Iterator[Surveyed]:
+        if self.parameters and self.parameters.family.discrete:
+            yield Surveyed(
+                _ZERO, self.parameters.family.chance_of_zero(rows.forecast), probabilities=True
+            )
+
+    def prepare(self, survey: Survey, curve_bins: int) -> None:
+        self._zero = None
+        if _ZERO in survey.sketches:
+            says = "{observed} of outcomes are 0 against {promised} promised"
+            claim = Claim("the outcome is 0", says=says, tag=(_ZERO, 0))
+            self._zero = bands(claim, "the chance of 0", survey, _ZERO, rounded=False)
+
+    def assess(self, rows: Used[Forecast]) -> Iterator[Shape]:
+        y, forecast = rows.outcome, rows.forecast
+        if not self.parameters:
+            yield pit_shares(y, y)
+            yield Mean("pit_mean", y, "pit")
+            return
+        family = self.parameters.family
+        below, at, log_loss, crps = family.evaluate(y, forecast)
+        yield pit_shares(below, at)
+        yield Mean("crps", crps)
+        yield Mean("log_loss", log_loss)
+        yield Mean("pit_mean", at if below is at else (below + at) / 2, "pit")
+        if family.name == "normal":
+            z = (y - forecast["loc"]) / forecast["scale"]
+            # A point mass that is hit exactly has no error.
+            yield Mean("mean_z2", z * z if below is at else np.where(np.isnan(z), 0, z * z), "z2")
+        if self._zero:
+            chance = family.chance_of_zero(forecast)
+            yield Shares(self._zero.claims, y == 0, promise=chance, band=self._zero.of(chance))
+            yield Count(_NOT_COUNTS, (y < 0) | (y != np.floor(y)))
+
+    def feature(self, name: str, forecast: Forecast) -> Floats:
+        if not self.parameters:
+            raise CalibError(f"PIT values do not show the forecast, so there is no {name}.")
+        centre, spread = self.parameters.family.centre_and_spread(forecast)
+        return spread if name == "@width" else centre
+
+    def regressors(self, rows: Used[Forecast]) -> tuple[list[Array], list[Array]]:
+        if not self.parameters:
+            return [], [rows.outcome]
+        before, after = super().regressors(rows)
+        return [*before, *rows.forecast.values()], [*after, (rows.outcome - before[0]) / before[1]]
+
+    def derive(self, measured: Measured) -> dict[str, Estimate]:
+        return pit_metrics(measured)
+
+    def curves(self, whole: Whole) -> dict[str, Curve]:
+        return pit_curves(whole)
+
+    def diagnose(self, evidence: Evidence) -> Fault:
+        if evidence.measured.claims[evidence.worst].tag[0] != _ZERO:
+            return spread_fault(evidence)
+        too_many_zeros = evidence.gap(evidence.worst).z > 0
+        fault = spread_fault(evidence) if evidence.any_clear("inside") else None
+        return fault or (BIASED_HIGH if too_many_zeros else BIASED_LOW)
+
+
+class _ReadyPit:
+    """A PIT value is forecast and outcome in one."""
+
+    def __init__(self, kind: Distribution) -> None:
+        self._kind = kind
+
+    def read(self, batch: pa.RecordBatch) -> tuple[Floats, None]:
+        return self._kind.read(batch)[0]["pit"], None

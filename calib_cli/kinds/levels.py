@@ -1,0 +1,67 @@
+"""Levels as people spell them: 0.9, 90%, q05, q025, lo-97.5."""
+
+from collections.abc import Sequence
+
+from calib_cli.errors import CalibError, listing, quoted
+from calib_cli.sources.cells import number_in
+
+PLACES = 9
+"""Levels that agree to this many places differ by float noise."""
+
+
+def parse_level(text: str) -> float:
+    value = number_in(text)
+    if value is not None and value > 1 and "%" not in text:
+        value = number_in(text + "%")
+    if value is None or not 0 < value < 1:
+        raise CalibError(f"--level {quoted(text)} must lie between 0 and 1, such as 0.9 or 90%.")
+    return value
+
+
+def parse_levels(labels: Sequence[str]) -> list[float] | None:
+    """The labels are read together: 5 beside 95 is 5%. None if they cannot be told."""
+    texts = [label.strip().replace("_", ".") for label in labels]
+    values = [value for value in map(number_in, texts) if value is not None and value >= 0]
+    if len(values) < len(texts) or not values:
+        return None
+    largest = max(values)
+    if largest > 100:
+        if not all(text.isdigit() for text in texts):
+            return None
+        # q025, q50, q975: the digits after the point, though q5 beside q95 is still 5%.
+        values = [
+            int(text) / 100 if len(text) == 1 and 100 - int(text) in values else float(f"0.{text}")
+            for text in texts
+        ]
+    elif largest >= 10:
+        values = [
+            value if "%" in text else value / 100 for text, value in zip(texts, values, strict=True)
+        ]
+    elif largest > 1 or all(text.isdigit() for text in texts):
+        return None
+    # Six places also mend a level that was stored as float32.
+    return [round(v, 6) if abs(round(v, 6) - v) < 6e-8 else round(v, PLACES) for v in values]
+
+
+def require_levels(labels: Sequence[str], given: str | None, option: str) -> list[float]:
+    """The levels from --level, one for each label in order, or else from the labels."""
+    if given is not None:
+        levels = [parse_level(text) for text in given.split(",")]
+        if len(levels) != len(labels):
+            raise CalibError(f"{option} has {len(labels)} levels, but --level gives {len(levels)}.")
+        return levels
+    found = parse_levels(labels)
+    if found is None:
+        raise CalibError(
+            f"Cannot tell the levels of {option} from {listing(map(quoted, labels))}. Give them "
+            "in that order, such as --level 0.1,0.5,0.9; or, if each row holds one level, name "
+            "its column as --long."
+        )
+    return found
+
+
+def nearest_to(levels: Sequence[float], target: float) -> int:
+    """At a tie, the higher level."""
+    return min(
+        range(len(levels)), key=lambda i: (round(abs(levels[i] - target), PLACES), -levels[i])
+    )

@@ -1,0 +1,86 @@
+"""What a kind is given to bind itself to a table: its options, with their columns found."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from calib_cli.errors import CalibError, listing, quoted
+from calib_cli.maths.arrays import Floats
+from calib_cli.options import flag
+from calib_cli.sources.names import Names
+
+
+class Pick(NamedTuple):
+    """The columns that one option names."""
+
+    option: str
+    typed: str
+    names: Sequence[str]
+    labels: Sequence[str]
+    """What the wildcard matched in each name, or else the name."""
+    members: Sequence[str] = ()
+    single: bool = False
+    """One column, named outright."""
+    label_column: str | None = None
+    """For a list column: the list that says which level, class or time each item is."""
+
+    @property
+    def name(self) -> str:
+        if len(self.names) > 1:
+            raise CalibError(f"{flag(self.option)} takes one column, not {listing(self.names)}.")
+        return self.names[0]
+
+    def __str__(self) -> str:
+        return f"{flag(self.option)} {quoted(self.typed)}"
+
+
+class Picks(NamedTuple):
+    """One model's options. A parameter's column is under `param NAME`."""
+
+    options: Mapping[str, Any]
+    columns: Mapping[str, Pick]
+    types: Mapping[str, pa.DataType]
+
+    def require(self, option: str, reason: str) -> Pick:
+        if option not in self.columns:
+            raise CalibError(f"{reason} need {flag(option)} COL.")
+        return self.columns[option]
+
+    def one_of(self, *options: str) -> str:
+        given = [option for option in options if self.options.get(option)]
+        if len(given) != 1:
+            fix = "only one" if given else "one"
+            raise CalibError(f"Give {fix} of {listing(map(flag, given or options))}.")
+        return given[0]
+
+    def refuse(self, beside: str, *options: str) -> None:
+        for option in options:
+            if self.options.get(option):
+                raise CalibError(f"{flag(option)} has no use beside {flag(beside)}. Remove it.")
+
+
+class Contents(Protocol):
+    """A look at the rows, for what names alone do not tell."""
+
+    def head(self, name: str) -> pa.Array:
+        """The first cells that are not null."""
+
+    def labels(self, name: str) -> list[str]:
+        """The distinct items of a list column, for this model."""
+
+    def distinct(self, name: str, enough: Callable[[set[str]], bool]) -> set[str]:
+        """The distinct values as text, reading until they are `enough`."""
+
+    def quartiles(self, name: str) -> Floats: ...
+
+
+class Header(NamedTuple):
+    """What a kind may go by when it guesses its columns."""
+
+    names: Names
+    given: Mapping[str, Any]
+    types: Mapping[str, pa.DataType]
+
+    def is_nested(self, name: str) -> bool:
+        return bool(self.types[name].num_fields)

@@ -1,0 +1,180 @@
+"""Quantiles: y is at or below each one, and inside each central pair, as often as promised."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from calib_cli.errors import Limit
+from calib_cli.inference.measure import Measured
+from calib_cli.inference.shapes import Claim, Claims, Count, Mean, Role, Shape, Shares
+from calib_cli.kinds.base import Kind, Used, Whole
+from calib_cli.kinds.columns import Columns, missing
+from calib_cli.kinds.faults import BELOW, INSIDE, Evidence, Fault, spread_fault
+from calib_cli.kinds.interval import coverage_curve
+from calib_cli.kinds.levels import PLACES, nearest_to, parse_levels, require_levels
+from calib_cli.kinds.patterns import NUMBER
+from calib_cli.kinds.picks import Contents, Header, Picks
+from calib_cli.kinds.readouts import curve_of, gaps, per
+from calib_cli.maths.arrays import Array, Flags, Floats
+from calib_cli.maths.scores import weighted_interval_score
+from calib_cli.report.audit import Display
+from calib_cli.report.curves import Curve
+from calib_cli.report.estimate import Estimate
+from calib_cli.report.text import level_text, suffix
+
+_NAMED = re.compile(rf"(?i)(|.*[ _.-])((?:q|quantile|tau|p)[ _.-]?)({NUMBER})")
+_BARE = re.compile(r"(|.*[ _-])()(0?\.\d+|\d+(?:\.\d+)?%)")
+_CROSSING = "{rows} had crossing quantiles, a higher level with a lower value: scored as given."
+
+
+class Quantile(Kind[Floats]):
+    name = "quantile"
+    forecast_options = ("quantiles",)
+    other_options = ("level",)
+    features = ("@prediction", "@width")
+    score = "wis"
+
+    def __init__(self, picks: Picks, contents: Contents) -> None:
+        self.observe_numbers(picks)
+        columns = Columns.of(picks.columns["quantiles"], picks, contents)
+        keys = (
+            require_levels(columns.labels, picks.options.get("level"), str(columns.pick))
+            if len(columns)
+            else []
+        )
+        levels = sorted(set(keys)) or [0.5]
+        Limit.LEVELS.check(len(levels), str(columns.pick))
+        self._columns, self.levels = columns.arranged(keys, levels), np.array(levels)
+        place = {level: index for index, level in enumerate(levels)}
+        partners = (
+            (i, place.get(round(1 - level, PLACES)))
+            for i, level in enumerate(levels)
+            if level < 0.5
+        )
+        pairs = [(low, high) for low, high in partners if high is not None][::-1]
+        self._lows, self._highs = (
+            np.array([pair[side] for pair in pairs], np.intp) for side in (0, 1)
+        )
+        self._middle = nearest_to(levels, 0.5)
+        self._symmetric = 2 * len(pairs) + (0.5 in place) == len(levels)
+        spans = [round(levels[high] - levels[low], PLACES) for low, high in pairs]
+        main = nearest_to(spans, 0.8) if pairs else None
+        self._outer = pairs[main] if main is not None else (0, len(levels) - 1)
+        self._width = per("mean_width", spans[main], len(spans) > 1) if main is not None else ""
+        self._inside = Claims(
+            "inside", [central(span, i == main, len(spans) > 1) for i, span in enumerate(spans)]
+        )
+        self._below = Claims("below", [self._level_claim(i, not pairs) for i in range(len(levels))])
+        shown = {"width": self._width} if pairs else {}
+        self.display = Display(
+            "coverage" if pairs else "at or below", shown | {"WIS": "wis"}, self._width
+        )
+
+    def _level_claim(self, index: int, leads: bool) -> Claim:
+        level = float(self.levels[index])
+        role = Role.HEADLINE if leads and index == self._middle else Role.TESTED
+        return Claim(
+            f"at or below the {suffix(level)} quantile",
+            level,
+            role if 0 < level < 1 else Role.SHOWN,
+            f"{{observed}} of outcomes are at or below the {level_text(level)} quantile",
+            per("hit_rate", level, len(self.levels) > 1),
+            (BELOW, level),
+            lower_tail=level < 0.5,
+            searched=level == 0.5,
+        )
+
+    @classmethod
+    def guess(cls, header: Header) -> Iterator[dict[str, Any]]:
+        stems: dict[tuple[str, str], list[str]] = {}
+        for name in header.names:
+            if found := _NAMED.fullmatch(name.strip()) or _BARE.fullmatch(name.strip()):
+                stems.setdefault((found[1], found[2].lower()), []).append(found[3])
+        usable = [stem for stem, labels in stems.items() if _are_levels(stem[1], labels)]
+        if len(usable) > 1 and len({(prefix[-1:], word) for prefix, word in usable}) == 1:
+            usable = [("{model}" + usable[0][0][-1], usable[0][1])]
+        yield from ({"quantiles": f"{prefix}{word}*"} for prefix, word in usable)
+
+    def read(self, batch: pa.RecordBatch) -> tuple[Floats, Flags | None]:
+        values = self._columns.read(batch)
+        if values.size and np.isfinite(values).all():
+            return values, None
+        # An open end is a forecast; an infinite median, or a low quantile at +inf, is not.
+        wrong = np.isinf(values) & (
+            np.sign(values) != np.sign(self.levels[: len(values), None] - 0.5)
+        )
+        self._columns.refuse(batch, values, wrong, "cannot be a quantile at that level")
+        return values, missing(values)
+
+    def assess(self, rows: Used[Floats]) -> Iterator[Shape]:
+        quantiles = rows.forecast
+        errors = rows.outcome - quantiles
+        below, tied = errors <= 0, errors == 0
+        any_tied = tied.any()
+        if len(self._lows):
+            inside = below[self._highs] & (~below[self._lows] | tied[self._lows])
+            ties = inside & (tied[self._lows] | tied[self._highs]) if any_tied else None
+            yield Shares(self._inside, inside, ties)
+            yield Mean(self._width, self.feature("@width", quantiles), "width")
+        yield Shares(self._below, below, tied if any_tied else None)
+        parts = weighted_interval_score(errors, self.levels)
+        yield Mean("wis", total := parts.total)
+        yield Mean("pinball", total / 2)
+        if self._symmetric:
+            yield from map(Mean, parts._fields, parts)
+        if self.levels[self._middle] == 0.5:
+            yield Mean("ae_median", np.abs(errors[self._middle]))
+        yield Count(_CROSSING, (quantiles[1:] < quantiles[:-1]).any(axis=0))  # type: ignore[arg-type]
+
+    def feature(self, name: str, forecast: Floats) -> Floats:
+        low, high = forecast[self._outer[0]], forecast[self._outer[1]]
+        if name == "@width":
+            return high - low  # type: ignore[no-any-return]
+        return forecast[self._middle] if self.levels[self._middle] == 0.5 else (low + high) / 2  # type: ignore[no-any-return]
+
+    def regressors(self, rows: Used[Floats]) -> tuple[list[Array], list[Array]]:
+        before, after = super().regressors(rows)
+        return [*before, *rows.forecast[:50]], after
+
+    def derive(self, measured: Measured) -> dict[str, Estimate]:
+        return gaps(measured)
+
+    def curves(self, whole: Whole) -> dict[str, Curve]:
+        titles = "Hit rate by quantile", "Quantile level", "Share of outcomes at or below"
+        below = whole.measured.find(BELOW)
+        paired = len(self._lows) > 0
+        hit_rate = curve_of(whole.measured, below, "diagonal", *titles, n=None, tabled=not paired)
+        return ({"coverage": coverage_curve(whole.measured)} if paired else {}) | {
+            "hit_rate": hit_rate
+        }
+
+    def diagnose(self, evidence: Evidence) -> Fault:
+        return spread_fault(evidence)
+
+
+def central(level: float, headline: bool, several: bool) -> Claim:
+    return Claim(
+        f"inside the {level_text(level)} interval",
+        level,
+        Role.SHOWN if level >= 1 else Role.HEADLINE if headline else Role.TESTED,
+        f"{level_text(level)} intervals cover {{observed}}",
+        per("coverage", level, several),
+        (INSIDE, level),
+    )
+
+
+def _are_levels(word: str, labels: list[str]) -> bool:
+    """q1 to q12 are survey questions and p0 to p11 classes: levels lie around the median."""
+    levels = parse_levels(labels)
+    if levels is None or not all(0 <= level <= 1 for level in levels):
+        return False
+    if all("." in label or "%" in label for label in labels):
+        return len(levels) > 1 or word.startswith("q")
+    counting = sum(round(b - a, PLACES) == 0.01 for a, b in itertools.pairwise(levels))
+    return (
+        len(levels) > 1 and min(levels) < 0.5 <= max(levels) and (counting < 5 or len(levels) == 99)
+    )

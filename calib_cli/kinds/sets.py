@@ -1,0 +1,235 @@
+"""Prediction sets: the true class is in the set at least as often as the level says."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calib_cli.errors import CalibError, Limit
+from calib_cli.inference.measure import Measured
+from calib_cli.inference.shapes import Claim, Claims, Mean, Role, Shape, Shares, States
+from calib_cli.inference.survey import Survey, Surveyed
+from calib_cli.kinds.base import Kind, Used, Whole
+from calib_cli.kinds.columns import Columns, either, missing
+from calib_cli.kinds.coverage import Promise
+from calib_cli.kinds.faults import DIFFERS, INSIDE, Evidence, Fault
+from calib_cli.kinds.multiclass import class_names
+from calib_cli.kinds.outcomes import Classes, Labels, indicators
+from calib_cli.kinds.picks import Contents, Header, Pick, Picks
+from calib_cli.kinds.readouts import curve_of, gaps
+from calib_cli.maths.arrays import Array, Flags, Floats, Integers
+from calib_cli.maths.codes import count_true
+from calib_cli.report.audit import Display
+from calib_cli.report.curves import Curve
+from calib_cli.report.estimate import Estimate
+from calib_cli.report.text import level_text
+from calib_cli.sources.cells import as_text, categories, encode, flags
+from calib_cli.sources.labels import in_natural_order
+from calib_cli.sources.nested import Items, is_list, items
+
+_SIZE, _CLASS = "size", "class"
+_EMPTY = Claims("empty", [Claim("", role=Role.SHOWN, metric="empty_share")])
+_TOO_SMALL = Fault("sets too small", "Recalibrate the threshold on rows like these.")
+_TOO_LARGE = Fault("sets too large", "A tighter threshold would keep the promise.")
+_BRACKETED = r"(?s)^\s*(?:set\(\)|c?[\[{(](.*)[\]})])\s*$"
+
+
+class Sets(NamedTuple):
+    size: Integers
+    members: "Flags | _Listed"
+    """Either a row of flags for each class, or each set's labels."""
+    level: Floats | None
+
+
+class _Listed(NamedTuple):
+    sets: pa.Array
+    """Lists of text."""
+    codes: Integers
+    """Each row's set."""
+
+
+class Set(Kind[Sets]):
+    name = "set"
+    forecast_options = ("set", "p_values")
+    other_options = ("level", "classes")
+    label_options = ("observed", "set")
+    features = ("@size",)
+    sided = "under"
+    tests_by_outcome = True
+    display = Display("coverage", {"size": "mean_size"}, "mean_size")
+
+    def __init__(self, picks: Picks, contents: Contents) -> None:
+        self._option = picks.one_of("set", "p_values")
+        self._pick = pick = picks.columns[self._option]
+        self._promise = Promise(None, picks, contents)
+        self.obstacle = self._promise.obstacle
+        if self.obstacle and self._option == "p_values":
+            raise CalibError(
+                "--p-values needs the level at which to form sets, such as --level 0.9."
+            )
+        self.score = "" if self.obstacle else "set_score"
+        self._columns = None
+        observed = picks.columns.get("observed")
+        kind = picks.types[pick.names[0]]
+        masks = kind.num_fields == 1 and kind.field(0).type == pa.bool_()
+        if self._option == "p_values" or not pick.single or pick.label_column or masks:
+            self._columns = Columns.of(pick, picks, contents)
+            self._classes = class_names(self._columns.labels, picks)
+            self.outcome = observed and Classes(observed, self._classes, picks, contents)
+            return
+        picks.refuse("set", "classes")
+        self._separator = "" if is_list(kind) else _separator(pick, observed, contents)
+        if observed:
+            self.outcome = Labels(observed)
+            seen = contents.distinct(observed.name, lambda seen: len(seen) > Limit.CLASSES.value[0])
+            Limit.CLASSES.check(len(seen), str(observed))
+            self._classes = in_natural_order(set(_plain(pa.array(seen, pa.string())).to_pylist()))
+
+    @classmethod
+    def guess(cls, header: Header) -> Iterator[dict[str, Any]]:
+        usual = ("prediction_set", "pred_set", "conformal_set", "label_set")
+        yield from ({"set": name} for name in filter(None, map(header.names.find, usual)))
+
+    def read(self, batch: pa.RecordBatch) -> tuple[Sets, Flags | None]:
+        level, no_level = self._promise.read(batch)
+        if self._columns is None:
+            listed, absent = self._read_lists(batch.column(self._pick.name))
+            return Sets(_distinct_counts(items(listed.sets))[listed.codes], listed, level), either(
+                absent, no_level
+            )
+        if self._option == "set":
+            values = indicators(self._columns, batch)
+            members = values == 1
+        else:
+            values = self._columns.probabilities(batch)
+            members = values > np.round(1 - (self._promise.level if level is None else level), 12)
+        return Sets(count_true(members), members, level), either(missing(values), no_level)
+
+    def _read_lists(self, cells: pa.Array) -> tuple[_Listed, Flags | None]:
+        if not self._separator:
+            return _Listed(cells, np.arange(len(cells))), flags(cells.is_null())
+        text, codes = categories(cells)
+        text = text.fill_null("")
+        # Python, NumPy and R print a set in brackets, with commas, or with spaces alone.
+        inner = pc.replace_substring_regex(text, _BRACKETED, r"\1")
+        tidy = pc.replace_substring_regex(inner, r"""np\.\w+\(([^)]*)\)""", r"\1")
+        tidy = pc.replace_substring_regex(tidy, r"""(['"])\s+(['"])""", r"\1,\2")
+        bare = pc.invert(pc.match_substring_regex(tidy, "[,'\"|]"))
+        tidy = pc.if_else(bare, pc.replace_substring_regex(tidy, r"(\d\.?)\s+", r"\1,"), tidy)
+        tidy = pc.replace_substring_regex(
+            tidy, r"""['"]?\s*[,|]\s*['"]?|^\s*['"]|['"]\s*$""", self._separator
+        )
+        chosen = pc.if_else(pc.equal(inner, text), text, tidy)
+        return _Listed(pc.split_pattern(chosen, self._separator), codes), None
+
+    def _hits(self, rows: Used[Sets]) -> tuple[Flags, Integers]:
+        """Whether each set holds the truth, and the truth's place among the classes."""
+        members = rows.forecast.members
+        if not isinstance(members, _Listed):
+            return members[rows.outcome, np.arange(len(rows.outcome))], rows.outcome
+        classes = pa.array(self._classes, pa.string())
+        truths = rows.outcome.spread(_places(rows.outcome.labels, classes))
+        found = items(members.sets)
+        coded = categories(found.values)
+        # Each pair of set and class as one number.
+        held = found.owners * (len(classes) + 1) + coded.spread(_places(coded.labels, classes))
+        asked = members.codes.astype(np.int64) * (len(classes) + 1) + truths
+        return flags(pc.is_in(pa.array(asked), pa.array(held))), truths
+
+    def survey(self, rows: Used[Sets]) -> Iterable[Surveyed]:
+        yield Surveyed(_SIZE, np.array([rows.forecast.size.max()], float))
+        yield from self._promise.survey(
+            rows.forecast.level, lambda: self._hits(rows)[0], rows.weight
+        )
+
+    def prepare(self, survey: Survey, curve_bins: int) -> None:
+        name = f"{level_text(self._promise.level)} " if self._promise.is_fixed else ""
+        says = f"{name}sets cover {{observed}}"
+        claim = Claim(
+            f"in the {name}set", role=Role.HEADLINE, says=says, metric="coverage", tag=(INSIDE,)
+        )
+        self._coverage = self._promise.claims(claim, survey)
+        sizes = [str(size) for size in range(int(survey.points(_SIZE)[0][-1]) + 1)]
+        shown = Claim("", self._promise.typical(survey), Role.SHOWN)
+        self._by = {
+            tag: Claims(
+                tag, [shown._replace(tag=(tag, label)) for label in labels], overall_only=True
+            )
+            for tag, labels in ((_SIZE, sizes), (_CLASS, self._classes))
+        }
+
+    def assess(self, rows: Used[Sets]) -> Iterator[Shape]:
+        size, _, level = rows.forecast
+        hits, truths = self._hits(rows)
+        yield self._coverage.shares(hits, None, level)
+        yield Mean("mean_size", size, "size")
+        yield Shares(_EMPTY, size == 0)
+        if self.score:
+            miss_rate = 1 - (self._promise.level if level is None else level)
+            yield Mean("set_score", size + ~hits / miss_rate)
+        for tag, codes in ((_SIZE, size), (_CLASS, truths)):
+            yield Shares(self._by[tag], hits, band=States(codes, len(self._by[tag].claims)))
+
+    def feature(self, name: str, forecast: Sets) -> Floats:
+        return forecast.size.astype(np.float64)
+
+    def regressors(self, rows: Used[Sets]) -> tuple[list[Array], list[Array]]:
+        truths = self._hits(rows)[1]
+        return [rows.forecast.size], [
+            truths,
+            *(truths == np.arange(min(len(self._classes), 30))[:, None]),
+        ]
+
+    def derive(self, measured: Measured) -> dict[str, Estimate]:
+        return {} if self.obstacle else gaps(measured)
+
+    def curves(self, whole: Whole) -> dict[str, Curve]:
+        measured, curves = whole.measured, {}
+        for tag, noun in ((_SIZE, "set size"), (_CLASS, "true class")):
+            seen = [index for index in measured.find(tag) if measured.rates.share[index, 0] > 0]
+            labels = [str(measured.claims[index].tag[1]) for index in seen]
+            titles = f"Coverage by {noun}", noun.capitalize(), "Coverage"
+            curves[f"coverage_by_{tag}"] = curve_of(
+                measured, seen, "bars", *titles, labels=labels, tabled=True
+            )
+        return curves
+
+    def diagnose(self, evidence: Evidence) -> Fault:
+        if self.obstacle:
+            return DIFFERS
+        return _TOO_SMALL if evidence.gap(evidence.worst).z < 0 else _TOO_LARGE
+
+
+def _separator(pick: Pick, observed: Pick | None, contents: Contents) -> str:
+    """`|`, or else the first of `;` and `,` that sets have and outcomes do not."""
+    cells = contents.distinct(
+        pick.name, lambda seen: len(seen) > 1000 or any("|" in c for c in seen)
+    )
+    outcomes = (
+        "".join(as_text(contents.head(observed.name)).drop_null().to_pylist()) if observed else ""
+    )
+    return next((mark for mark in "|;," if mark in "".join(cells) and mark not in outcomes), "|")
+
+
+def _plain(labels: pa.Array) -> pa.Array:
+    """Trimmed, and with 1.0 as 1."""
+    return pc.replace_substring_regex(pc.utf8_trim_whitespace(labels), r"^(-?\d+)\.0*$", r"\1")
+
+
+def _places(labels: pa.Array, classes: pa.Array) -> Integers:
+    """One past the end for a label that is never the outcome."""
+    places: Integers = pc.index_in(_plain(labels), classes).fill_null(len(classes)).to_numpy()
+    return places
+
+
+def _distinct_counts(found: Items) -> Integers:
+    """The size of each set: a label listed twice counts once, and a blank not at all."""
+    coded = categories(found.values)
+    labels = _plain(coded.labels)
+    same = encode(labels)
+    real = coded.spread(flags(pc.not_equal(labels, "")))
+    pairs = (found.owners * len(same.labels) + coded.spread(same.codes))[real]
+    owners = encode(pa.array(pairs)).labels.to_numpy() // max(len(same.labels), 1)
+    return np.bincount(owners, minlength=len(found.lengths))

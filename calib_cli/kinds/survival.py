@@ -1,0 +1,245 @@
+"""Time to an event: it happens by each horizon as often as promised, allowing for censoring."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from calib_cli.errors import CalibError, Limit, quoted
+from calib_cli.inference.bands import bands
+from calib_cli.inference.measure import Measured
+from calib_cli.inference.shapes import Claim, Mean, Ordered, Role, Sample, Shape, Shares
+from calib_cli.inference.survey import Survey, Surveyed
+from calib_cli.kinds.base import Kind, Used, Whole
+from calib_cli.kinds.columns import either
+from calib_cli.kinds.faults import Evidence, Fault, probability_fault
+from calib_cli.kinds.hazards import FollowUp, Parametric, Tabulated, follow_up_rows
+from calib_cli.kinds.outcomes import Events, Numbers
+from calib_cli.kinds.parameters import guess_parameters
+from calib_cli.kinds.patterns import matches
+from calib_cli.kinds.picks import Contents, Header, Picks
+from calib_cli.kinds.readouts import per
+from calib_cli.maths.arrays import Array, Flags, Floats
+from calib_cli.maths.codes import bin_of
+from calib_cli.maths.ranking import percentiles, run_starts
+from calib_cli.maths.survival import censoring_curve, concordance, kaplan_meier_at
+from calib_cli.report.audit import Display
+from calib_cli.report.curves import Curve
+from calib_cli.report.estimate import Estimate
+from calib_cli.report.text import suffix
+from calib_cli.sources.cells import number_in, refuse
+
+_FEWEST_AT_HORIZON = 10
+_RISK_BINS = 256
+"""Beyond a million rows, the C-index tells this many levels of risk apart."""
+
+
+class Survival(Kind[Any]):
+    name = "survival"
+    forecast_options = ("survival", "risk", "param")
+    other_options = ("family", "horizon", "positive")
+    outcome_options = ("time", "event")
+    label_options = ("event",)
+
+    def __init__(self, picks: Picks, contents: Contents) -> None:
+        if "time" in picks.columns and "event" in picks.columns:
+            self.outcome = _FollowUps(picks, contents)
+        asked = sorted(
+            {
+                _horizon(text)
+                for given in picks.options.get("horizon", ())
+                for text in given.split(",")
+            }
+        )
+        parametric = picks.one_of("family", "survival", "risk") == "family"
+        self._curves = (Parametric if parametric else Tabulated)(picks, contents, asked)
+        self.horizons = self._curves.horizons
+        Limit.HORIZONS.check(len(self.horizons), "--horizon")
+        self._headline = (len(self.horizons) - 1) // 2
+        self.score = self._metric("brier", self._headline)
+        columns = {"Brier": self.score, "C-index": self._metric("c_index", self._headline)}
+        self.display = Display("observed", columns)
+
+    @classmethod
+    def guess(cls, header: Header) -> Iterator[dict[str, Any]]:
+        if "family" in header.given:
+            yield from guess_parameters(header)
+            return
+        for option, stems in (("survival", ("s", "surv", "survival")), ("risk", ("risk",))):
+            patterns = (f"{stem}_*" for stem in stems)
+            yield from (
+                {option: p} for p in patterns if any(matches(p, header.names, numeric=True))
+            )
+        if "horizon" in header.given and (column := header.names.find("risk")):
+            yield {"risk": column}
+
+    def _metric(self, name: str, index: int) -> str:
+        return per(name, self.horizons[index], len(self.horizons) > 1)
+
+    def read(self, batch: pa.RecordBatch) -> tuple[Any, Flags | None]:
+        return self._curves.read(batch)
+
+    def _risk(self, forecast: Any, index: int) -> Floats:
+        return self._curves.risk(forecast, self.horizons[index])
+
+    def survey(self, rows: Used[Any]) -> Iterator[Surveyed]:
+        time, event = rows.outcome
+        for name, chosen in (("events", event), ("censorings", ~event)):
+            yield Surveyed(name, time[chosen], None if rows.weight is None else rows.weight[chosen])
+        for index, horizon in enumerate(self.horizons):
+            yield Surveyed(f"risk {index}", self._risk(rows.forecast, index), probabilities=True)
+            counts = np.count_nonzero(time >= horizon), np.count_nonzero(~event & (time < horizon))
+            yield Surveyed(f"reach {index}", np.array([0.0, 1.0]), np.array(counts, float))
+        yield from self._curves.survey(rows.forecast, rows.outcome, rows.weight)
+
+    def prepare(self, survey: Survey, curve_bins: int) -> None:
+        self._uncensored = censoring_curve(*follow_up_rows(survey, "events", "censorings"))
+        self._curves.prepare(survey)
+        self._bands, self._risk_edges, self._risk_levels, self.notices = [], [], [], []
+        for index, horizon in enumerate(self.horizons):
+            which, counts = survey.points(f"reach {index}")
+            role = Role.HEADLINE if index == self._headline else Role.TESTED
+            untested = counts[which == 0].sum() < _FEWEST_AT_HORIZON and counts[which == 1].any()
+            text = f"the event happens by {suffix(horizon)}"
+            says = f"{{observed}} have the event by {suffix(horizon)} against {{promised}} promised"
+            claim = Claim(
+                text,
+                role=role,
+                says=says,
+                metric=self._metric("event_rate", index),
+                tag=("by", index),
+            )
+            self._bands.append(
+                bands(claim, "the risk", survey, f"risk {index}", tested=not untested)
+            )
+            if untested:
+                reason = (
+                    f"fewer than {_FEWEST_AT_HORIZON} rows are followed to horizon"
+                    f" {suffix(horizon)}"
+                )
+                self.notices.append(f"{reason.capitalize()}, so it is not tested.")
+                if index == self._headline:
+                    self.obstacle = f"{reason}. Choose an earlier --horizon"
+            sketch = survey.sketches[f"risk {index}"]
+            risks = sketch.points[0]
+            distinct = risks[run_starts(risks)]
+            coarse = not survey.exact and len(distinct) > _RISK_BINS
+            self._coarse = coarse
+            if coarse:
+                steps = sketch.percentiles(np.arange(1, 2 * _RISK_BINS) / (2 * _RISK_BINS))
+            self._risk_edges.append(steps[1::2] if coarse else distinct[1:])
+            self._risk_levels.append(steps[::2] if coarse else distinct)
+
+    def assess(self, rows: Used[Any]) -> Iterator[Shape]:
+        time, event = rows.outcome
+        still_followed = self._uncensored.before(time)
+        for index, horizon in enumerate(self.horizons):
+            risk, banded = self._risk(rows.forecast, index), self._bands[index]
+            happened = event & (time <= horizon)
+            unseen = np.flatnonzero(~event & (time < horizon))
+            hits = happened.astype(np.float64)
+            hits[unseen] = self._curves.risk_after(rows.forecast, unseen, time[unseen], horizon)
+            yield Shares(banded.claims, hits, promise=risk, band=banded.of(risk), censored=True)
+            # Graf's weights: each row that was seen stands in for those censored before it.
+            at_horizon = self._uncensored.before(np.array([horizon]))[0] or np.inf
+            brier = np.where(
+                happened, (1 - risk) ** 2 / still_followed, (time >= horizon) * risk**2 / at_horizon
+            )
+            yield Mean(self._metric("brier", index), brier)
+            yield Ordered(
+                str(index),
+                time,
+                2 * bin_of(risk, self._risk_edges[index]).astype(np.int32) + event,
+                rounded=self._coarse,
+            )
+
+    def feature(self, name: str, forecast: Any) -> Floats:
+        return self._risk(forecast, self._headline)
+
+    def regressors(self, rows: Used[Any]) -> tuple[list[Array], list[Array]]:
+        time, event = rows.outcome
+        risks = [self._risk(rows.forecast, index) for index in range(len(self.horizons))]
+        return risks, [time, event, *(event & (time <= horizon) for horizon in self.horizons)]
+
+    def derive(self, measured: Measured) -> dict[str, Estimate]:
+        return {
+            self._metric("mean_risk", index): Estimate(
+                measured.rates.promised[measured.find("by", index)[0]]
+            )
+            for index in range(len(self.horizons))
+        }
+
+    def order(self, name: str, sample: Sample) -> dict[str, float]:
+        rank, event = np.divmod(sample.labels, 2)
+        c_index = concordance(sample.values, event == 1, rank.astype(np.float64), sample.weight)
+        return {self._metric("c_index", int(name)): c_index}
+
+    def curves(self, whole: Whole) -> dict[str, Curve]:
+        return {
+            self._metric("calibration", index): self._curve(
+                index, whole.samples[str(index)], int(whole.measured.n[0])
+            )
+            for index in range(len(self.horizons))
+        }
+
+    def _curve(self, index: int, sample: Sample, n: int) -> Curve:
+        """Predicted against Kaplan–Meier in equal-count bins of risk: drawn, never tested."""
+        horizon, (rank, event) = self.horizons[index], np.divmod(sample.labels, 2)
+        risk = self._risk_levels[index][rank]
+        weight = np.ones(len(risk)) if sample.weight is None else sample.weight
+        parts = int(np.clip(n // 100, 2, 10))
+        bins = bin_of(risk, percentiles(risk, np.arange(1, parts) / parts, sample.weight), True)
+        points = []
+        for rows in filter(len, (np.flatnonzero(bins == code) for code in range(parts))):
+            time = sample.values[rows]
+            alive = kaplan_meier_at(
+                time, event[rows] == 1, None if sample.weight is None else weight[rows], horizon
+            )
+            share = weight[rows].sum() / weight.sum()
+            points.append(
+                (
+                    np.average(risk[rows], weights=weight[rows]),
+                    1 - alive[0],
+                    1 - alive[2],
+                    1 - alive[1],
+                    round(share * n, 6),
+                )
+            )
+        titles = f"Calibration at horizon {suffix(horizon)}", "Predicted risk", "Kaplan–Meier risk"
+        expected, observed, low, high, counts = np.array(points).T
+        tabled = index == self._headline
+        return Curve("diagonal", *titles, expected, observed, low, high, counts, tabled=tabled)
+
+    def diagnose(self, evidence: Evidence) -> Fault:
+        overall = [
+            evidence.gap(evidence.measured.find("by", i)[0]).z for i in range(len(self.horizons))
+        ]
+        if min(overall) < -3 and max(overall) > 3:
+            return Fault(
+                "the wrong shape in time",
+                "Risk is too high at some horizons and too low at others: try another hazard"
+                " shape.",
+            )
+        return probability_fault(evidence)
+
+
+class _FollowUps:
+    def __init__(self, picks: Picks, contents: Contents) -> None:
+        self._name = picks.columns["time"].name
+        self._times = Numbers(picks.columns["time"])
+        self._events = Events(picks.columns["event"], picks.options.get("positive"), contents)
+
+    def read(self, batch: pa.RecordBatch) -> tuple[FollowUp, Flags | None]:
+        (time, no_time), (event, no_event) = self._times.read(batch), self._events.read(batch)
+        refuse(batch, self._name, time < 0, "is negative, so it is not a follow-up time")
+        return FollowUp(time, event), either(no_time, no_event)
+
+
+def _horizon(text: str) -> float:
+    value = number_in(text)
+    if value is None or not 0 < value < np.inf:
+        raise CalibError(
+            f"--horizon {quoted(text)} must be a time above 0, in the units of --time."
+        )
+    return value

@@ -1,0 +1,219 @@
+"""An audit in words and tables: the answer first, then what was read, then the detail."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from calib_cli.maths.arrays import Integers
+from calib_cli.options import as_flags
+from calib_cli.render.document import Block, Column, Command, Heading, Headline, Paragraph, Table
+from calib_cli.render.layouts.common import (
+    curve_table,
+    metrics_table,
+    reading_line,
+    settings_table,
+    slices_table,
+)
+from calib_cli.report.audit import AuditReport, ModelAudit
+from calib_cli.report.slices import Finding, Slices, Status
+from calib_cli.report.text import counted
+
+_MOST_FINDINGS = 3
+_MOST_MODELS_IN_FULL = 6
+
+
+def layout(report: AuditReport, most_rows: int) -> Iterator[Block]:
+    models = sorted(report.models, key=lambda model: -model.status)
+    if len(models) == 1:
+        yield Headline(answer(models[0]), report.verdict)
+        yield reading_line(report.run, models[0])
+        yield from _detail(models[0], most_rows)
+        return
+    yield Headline(_answer_for_many(models), report.verdict)
+    yield reading_line(report.run, None)
+    shown = report.models if len(models) <= most_rows else models[:most_rows]
+    rows = [(model.name or "", model.overall, 0, model.status) for model in shown if model.overall]
+    yield slices_table("model", rows, models[0].display, verdicts=True)
+    if len(shown) < len(models):
+        yield Paragraph(
+            f"… and {counted(len(models) - len(shown), 'more model')}, none worse.", muted=True
+        )
+    in_full = max(_MOST_MODELS_IN_FULL, most_rows // 20)
+    for model in models[:in_full]:
+        yield Headline(f"{model.name}: {answer(model)}", model.verdict)
+        yield reading_line(None, model)
+        yield from _detail(model, most_rows, brief=most_rows < 100)
+    if len(models) > in_full:
+        yield Paragraph(
+            f"The detail of {counted(len(models) - in_full, 'more model')} is in --format json or"
+            " csv.",
+            muted=True,
+        )
+
+
+def appendix(report: AuditReport) -> Iterator[Block]:
+    yield Heading("Rows")
+    reasons = sorted({reason for model in report.models for reason in model.rows.left_out})
+    yield Table(
+        [
+            Column("model", False),
+            Column("read"),
+            Column("used"),
+            *(Column(r.replace("_", " ")) for r in reasons),
+        ],
+        [
+            [
+                m.name or "all",
+                *(
+                    f"{n:,}"
+                    for n in (
+                        m.rows.read,
+                        m.rows.used,
+                        *(m.rows.left_out.get(r, 0) for r in reasons),
+                    )
+                ),
+            ]
+            for m in report.models
+        ],
+    )
+    yield Heading("Settings")
+    yield settings_table(report.run)
+    yield Heading("How to read this")
+    alpha = f"{100 * report.run.settings['alpha']:g}%"
+    yield Paragraph(
+        "Each forecast promises how often something will happen, and each row of a table compares"
+        " that with how often it did. The 95% CI is the range of true rates that chance alone could"
+        " have turned into the one observed."
+    )
+    yield Paragraph(
+        "FAIL: the gap is larger than the tolerance and too large to be noise. Calibrated"
+        f" forecasts fail in at most {alpha} of audits, however many slices are checked. Pass: no"
+        " gap was found, and there are enough rows to rule out a gross one. Too few rows, or"
+        " unclear: the data cannot tell yet."
+    )
+    yield Paragraph(
+        "A pass does not say that the forecasts are useful, for which see the widths and scores,"
+        " nor that they hold in slices that were not checked, nor that they will hold on other"
+        " data."
+    )
+
+
+def _failures(model: ModelAudit) -> list[tuple[Slices, int, Finding]]:
+    """Worst first. Of the whole and a slice, the one with the larger gap is the better pointer."""
+    found = [
+        (table, index, finding)
+        for table in model.all_slices
+        for index, finding in table.findings.items()
+    ]
+    return sorted(found, key=lambda item: -item[0].severity[item[1]].round(6))
+
+
+def _sentence(table: Slices, index: int, finding: Finding) -> str:
+    if not table.where[index]:
+        return f"{finding.evidence}: {finding.fault}"
+    there = "" if ":" in finding.fault else " there"
+    if finding.evidence.startswith("where "):
+        return f"in {table.condition(index)}, {finding.evidence}: {finding.fault}"
+    return f"{finding.evidence} in {table.condition(index)}: {finding.fault}{there}"
+
+
+def answer(model: ModelAudit) -> str:
+    if failures := _failures(model):
+        return _sentence(*failures[0])
+    if model.status == Status.PASS:
+        slices = sum(len(table) for table in model.tables if not table.untested)
+        checked = f", and none of {counted(slices, 'slice')} fails" if slices else ""
+        return f"{model.summary}: calibrated overall{checked}"
+    return f"{model.summary}; {model.obstacle}" if model.obstacle else model.summary
+
+
+def _answer_for_many(models: Sequence[ModelAudit]) -> str:
+    worst = [model for model in models if model.status == models[0].status]
+    if models[0].status == Status.PASS:
+        return f"all {len(models):,} models keep their promise"
+    verb = {
+        Status.FAIL: ("fails", "fail"),
+        Status.INCONCLUSIVE: ("is inconclusive", "are inconclusive"),
+    }[models[0].status]
+    return (
+        f"{len(worst):,} of {len(models):,} models {verb[len(worst) > 1]}. {worst[0].name}:"
+        f" {answer(worst[0])}"
+    )
+
+
+def _detail(model: ModelAudit, most_rows: int, brief: bool = False) -> Iterator[Block]:
+    if model.overall is None:
+        return
+    overall = ("overall", model.overall, 0, None)
+    if not model.tables and not brief:
+        yield slices_table("", [overall], model.display)
+    for number, table in enumerate(model.tables):
+        ordered = table.positions is not None and len(table) <= most_rows
+        shown = np.arange(len(table)) if ordered or table.untested else table.worst_first()
+        rows = [(table.labels[i], table, i, None) for i in shown[:most_rows].tolist()]
+        yield slices_table(table.title, rows if number else [overall, *rows], model.display)
+        if len(table) > most_rows:
+            yield Paragraph(_rest(table, shown[most_rows:]), muted=True)
+        if table.untested:
+            yield Paragraph(table.untested, muted=True)
+    yield from _findings(model, max(_MOST_FINDINGS, most_rows // 50))
+    yield from _discoveries(model)
+    if brief:
+        return
+    for curve in model.curves.values():
+        if curve.tabled:
+            yield from curve_table(curve, most_rows)
+    yield metrics_table(model.overall)
+
+
+def _rest(table: Slices, hidden: Integers) -> str:
+    counts = np.bincount(table.status[hidden], minlength=len(Status))
+    words = {Status.FAIL: "fail", Status.INCONCLUSIVE: "are inconclusive", Status.PASS: "pass"}
+    parts = ", ".join(
+        f"{counts[status]:,} {word}" for status, word in words.items() if counts[status]
+    )
+    return (
+        f"… and {len(hidden):,} more{f' ({parts})' if parts else ''}. --format csv or json lists"
+        " all."
+    )
+
+
+def _findings(model: ModelAudit, most: int) -> Iterator[Block]:
+    failures = [item for item in _failures(model) if item[0] is not model.discovered]
+    for table, index, finding in (
+        failures[1:most] if len(_failures(model)) == len(failures) else failures[:most]
+    ):
+        yield Paragraph(f"Also, {_sentence(table, index, finding)}.")
+    if first := _failures(model)[:1]:
+        yield Paragraph(f"Next: {first[0][2].next_step}")
+
+
+def _discoveries(model: ModelAudit) -> Iterator[Block]:
+    search, found = model.search, model.discovered
+    if search is None:
+        return
+    looked = (
+        f"{counted(search.candidates, 'candidate slice')} of"
+        f" {counted(len(search.columns), 'column')}"
+    )
+    yield Heading(
+        f"The search found {counted(len(found), 'failing slice') if found else 'no failing slice'}"
+        f" among {looked}"
+    )
+    for index in range(len(found)) if found else ():
+        assert found
+        finding = found.findings[index]
+        yield Paragraph(
+            f"{found.labels[index]}: {finding.evidence} of {counted(int(found.n[index]), 'row')}:"
+            f" {finding.fault}"
+        )
+        yield Command(as_flags({"where": found.options[index]}))
+    if found:
+        yield Paragraph(
+            "If one of these columns is known only after the outcome, pass it to --ignore.",
+            muted=True,
+        )
+    if search.left_out:
+        reasons = [f"{name} ({why})" for name, why in search.left_out.items()]
+        more = f" and {len(reasons) - 12:,} more" if len(reasons) > 12 else ""
+        yield Paragraph(f"Not searched: {', '.join(reasons[:12])}{more}.", muted=True)

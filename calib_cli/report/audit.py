@@ -1,0 +1,160 @@
+"""The report of `calib audit`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from calib_cli.report.base import Report
+from calib_cli.report.curves import Curve
+from calib_cli.report.slices import STATUS_WORDS, Slices, Status
+
+
+class RowCount(NamedTuple):
+    used: int
+    left_out: dict[str, int]
+
+    @property
+    def read(self) -> int:
+        return self.used + sum(self.left_out.values())
+
+    @property
+    def incomplete(self) -> bool:
+        return any(reason.startswith("missing") for reason in self.left_out)
+
+    def content(self) -> dict[str, Any]:
+        return {"read": self.read, "used": self.used, "left_out": self.left_out}
+
+
+class Display(NamedTuple):
+    """How a kind wants its tables to look."""
+
+    rate: str
+    """The header of the headline claim's rate."""
+    columns: dict[str, str]
+    """Other metrics in every table, by header."""
+    sharpness: str = ""
+    """A metric to draw along a feature."""
+
+
+class Search(NamedTuple):
+    """What `--discover` looked at."""
+
+    columns: list[str]
+    left_out: dict[str, str]
+    candidates: int
+    paired: list[str]
+
+
+class Run(NamedTuple):
+    """What was read and how: the same for every command that reads forecasts."""
+
+    kind: str
+    input: dict[str, Any]
+    settings: dict[str, Any]
+    notices: list[str]
+
+    def content(self) -> dict[str, Any]:
+        return self._asdict()
+
+
+@dataclass(repr=False, eq=False)
+class ModelAudit:
+    name: str | None
+    status: Status
+    rows: RowCount
+    display: Display
+    summary: str
+    """The headline claim over all rows, as a sentence."""
+    overall: Slices | None
+    """None if the model has no usable row."""
+    tables: Sequence[Slices]
+    discovered: Slices | None
+    search: Search | None
+    curves: dict[str, Curve]
+    notices: list[str]
+    obstacle: str = ""
+    """Why the verdict is inconclusive."""
+
+    @property
+    def verdict(self) -> str:
+        return STATUS_WORDS[self.status] or "inconclusive"
+
+    @property
+    def all_slices(self) -> list[Slices]:
+        return [table for table in (self.overall, *self.tables, self.discovered) if table]
+
+    def content(self) -> dict[str, Any]:
+        empty = {"where": {}, "n": 0, "status": self.verdict, "metrics": {}, "checks": []}
+        overall = next(self.overall.contents()) if self.overall else empty
+        return {
+            "name": self.name,
+            "verdict": self.verdict,
+            "rows": self.rows.content(),
+            "overall": overall,
+            "groups": (content for table in self.tables for content in table.contents()),
+            "discovered": self.discovered.contents() if self.discovered else [],
+            **({"search": self.search._asdict()} if self.search else {}),
+            "curves": {name: curve.content() for name, curve in self.curves.items()},
+            "notices": self.notices,
+        }
+
+
+@dataclass(repr=False, eq=False)
+class AuditReport(Report):
+    run: Run
+    models: Sequence[ModelAudit]
+
+    def __repr__(self) -> str:
+        return f"<AuditReport of {self.kind} forecasts: {self.verdict}>"
+
+    @property
+    def kind(self) -> str:
+        return self.run.kind
+
+    @property
+    def verdict(self) -> str:
+        """pass, fail or inconclusive: the worst of the models' verdicts."""
+        return max(self.models, key=lambda model: model.status).verdict
+
+    @property
+    def exit_status(self) -> int:
+        if self.verdict == "fail":
+            return 1
+        unsure = self.verdict != "pass" or any(model.rows.incomplete for model in self.models)
+        return 3 if unsure and self.run.settings["strict"] else 0
+
+    @property
+    def notices(self) -> list[str]:
+        return merged_notices(self.run, [(model.name, model.notices) for model in self.models])
+
+    @property
+    def files(self) -> list[str]:
+        return files_of(self.run)
+
+    def content(self) -> dict[str, Any]:
+        return {
+            "command": "audit",
+            "verdict": self.verdict,
+            **self.run.content(),
+            "models": [model.content() for model in self.models],
+        }
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        for model in self.models:
+            for table in model.all_slices:
+                yield from ({"model": model.name, **record} for record in table.records())
+
+
+def files_of(run: Run) -> list[str]:
+    return [*run.input["files"], *run.input.get("truth", {}).get("files", [])]
+
+
+def merged_notices(run: Run, by_model: Sequence[tuple[str | None, list[str]]]) -> list[str]:
+    """A notice that every model has is given once; the others name their model."""
+    everywhere = set.intersection(*(set(notices) for _, notices in by_model))
+    own = (
+        notice if notice in everywhere else f"{name}: {notice}"
+        for name, notices in by_model
+        for notice in notices
+    )
+    return list(dict.fromkeys([*run.notices, *own]))

@@ -1,0 +1,185 @@
+"""A table of slices, held as arrays so that a hundred thousand cost little."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from calib_cli.maths.arrays import Flags, Floats, Integers
+from calib_cli.maths.binomial import clopper_pearson
+from calib_cli.report.estimate import Estimate, json_floats
+
+Where = dict[str, Any]
+"""For each column: a value, None if it is missing, or {"from": a, "to": b}."""
+
+_CHUNK = 2048
+
+
+class Status(IntEnum):
+    """In order from best to worst."""
+
+    NONE = 0
+    PASS = 1
+    INCONCLUSIVE = 2
+    FAIL = 3
+
+
+STATUS_WORDS: tuple[str | None, ...] = (None, "pass", "inconclusive", "fail")
+
+
+class Checks(NamedTuple):
+    """A row for each tested claim and a column for each slice."""
+
+    positions: Sequence[int]
+    """Of these claims among all that were measured."""
+    claims: Sequence[str]
+    promised: Floats
+    observed: Floats
+    rows: Floats
+    lowest_kept: Floats
+    """The tolerance: rates from here to `highest_kept` keep the promise."""
+    highest_kept: Floats
+    p_adjusted: Floats
+    status: Integers
+
+    def contents(self, slices: slice) -> Iterator[list[dict[str, Any]]]:
+        present = self.status[:, slices].T != Status.NONE
+        promised, observed, rows, p, status = (
+            part[:, slices].T[present]
+            for part in (self.promised, self.observed, self.rows, self.p_adjusted, self.status)
+        )
+        numbers = (promised, observed, *clopper_pearson(observed, rows), rows, p)
+        keys = (
+            "claim",
+            "promised",
+            "observed",
+            "low",
+            "high",
+            "effective_rows",
+            "p_adjusted",
+            "status",
+        )
+        found = zip(
+            [self.claims[claim] for claim in np.nonzero(present)[1].tolist()],
+            *map(json_floats, numbers),
+            [STATUS_WORDS[code] for code in status.tolist()],
+            strict=True,
+        )
+        for count in present.sum(axis=1).tolist():
+            yield [dict(zip(keys, next(found), strict=True)) for _ in range(count)]
+
+
+class Finding(NamedTuple):
+    """What is wrong in a failing slice."""
+
+    evidence: str
+    fault: str
+    next_step: str
+
+
+@dataclass(repr=False, eq=False)
+class Slices:
+    title: str
+    where: Sequence[Where]
+    labels: Sequence[str]
+    """Short, for a table under `title`."""
+    n: Integers
+    clusters: Integers | None
+    metrics: dict[str, Estimate]
+    status: Integers
+    checks: Checks | None
+    headline: Estimate
+    """The rate of the headline claim."""
+    promised: Floats
+    tolerance: tuple[Floats, Floats]
+    needed: Floats
+    """About how many rows, or clusters, would settle an inconclusive slice."""
+    doubtful: Flags
+    """Where some claim's interval lies outside the tolerance, whether or not it was rejected."""
+    positions: Floats | None = None
+    """For a feature: the middle of each bin, and NaN for the missing values."""
+    dates: bool = False
+    untested: str = ""
+    """Why the slices have no status, if they have none."""
+    findings: dict[int, Finding] = field(default_factory=dict)
+    options: Sequence[Sequence[str]] = ()
+    """For discovered slices: the --where clauses that select each."""
+
+    def __len__(self) -> int:
+        return len(self.n)
+
+    def condition(self, index: int) -> str:
+        """The slice as a person would say it."""
+        label = self.labels[index]
+        if self.options or not self.where[index]:
+            return label
+        ranged = any(isinstance(value, dict) for value in self.where[index].values())
+        return f"{self.title} {label}" if ranged else f"{self.title} = {label}"
+
+    @cached_property
+    def severity(self) -> Floats:
+        """How many standard errors the worst claim lies from its promise."""
+        if self.checks is None:
+            return np.zeros(len(self))
+        promised = np.clip(self.checks.promised, 1e-9, 1 - 1e-9)
+        gap = np.abs(self.checks.observed - promised)
+        z = gap * np.sqrt(self.checks.rows / (promised * (1 - promised)))
+        worst: Floats = np.nan_to_num(z).max(axis=0, initial=0)
+        return worst
+
+    def worst_first(self) -> Integers:
+        return np.lexsort((-self.severity.round(9), self.status != Status.FAIL))
+
+    def contents(self) -> Iterator[dict[str, Any]]:
+        for start in range(0, len(self), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            metrics = {name: estimate.contents(chunk) for name, estimate in self.metrics.items()}
+            checks = self.checks.contents(chunk) if self.checks else None
+            for index in range(len(self))[chunk]:
+                yield {
+                    "where": self.where[index],
+                    "n": int(self.n[index]),
+                    "status": STATUS_WORDS[self.status[index]],
+                    **self._remarks(index),
+                    "metrics": {name: next(values) for name, values in metrics.items()},
+                    "checks": next(checks) if checks else [],
+                }
+
+    def _remarks(self, index: int) -> dict[str, Any]:
+        remarks: dict[str, Any] = {}
+        if self.clusters is not None:
+            remarks["clusters"] = int(self.clusters[index])
+        if np.isfinite(self.needed[index]):
+            unit = "rows" if self.clusters is None else "clusters"
+            remarks[f"{unit}_needed"] = int(self.needed[index])
+        if index in self.findings:
+            remarks["finding"] = self.findings[index]._asdict()
+        if self.options:
+            remarks |= {"condition": self.labels[index], "where_options": list(self.options[index])}
+        if self.untested:
+            remarks["untested"] = self.untested
+        return remarks
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """One flat row for each slice."""
+        everything = slice(None)
+        columns: dict[str, list[Any]] = {"n": self.n.tolist()}
+        columns["status"] = [STATUS_WORDS[code] for code in self.status.tolist()]
+        if self.checks is not None:
+            columns["p_adjusted"] = np.fmin.reduce(self.checks.p_adjusted, initial=np.nan).tolist()
+        for name, estimate in self.metrics.items():
+            value, low, high = estimate.at(everything)
+            columns[name] = value.tolist()
+            if estimate.margin is not None or estimate.rows is not None:
+                columns |= {f"{name}_low": low.tolist(), f"{name}_high": high.tolist()}
+        for index, row in enumerate(zip(*columns.values(), strict=True)):
+            finding = self.findings.get(index)
+            yield {
+                "by": self.title,
+                "slice": self.labels[index],
+                **dict(zip(columns, row, strict=True)),
+                "fault": finding.fault if finding else None,
+            }

@@ -1,0 +1,22 @@
+"""Small inputs of the sort that break other tools, each with its right answer."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+CASES = sorted((Path(__file__).parent / "cases").iterdir())
+
+
+@pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
+def test_case(folder, calib, monkeypatch):
+    case = json.loads((folder / "case.json").read_text())
+    monkeypatch.chdir(folder)
+    result = calib("audit", *case["args"], "--format", "json")
+    if "refuses" in case:
+        assert result.refused(*case["refuses"])
+        return
+    (model,) = result.json["models"]
+    assert model["rows"]["used"] == case["rows_used"]
+    found = {name: model["overall"]["metrics"][name]["value"] for name in case["metrics"]}
+    assert found == pytest.approx(case["metrics"], rel=1e-7, abs=1e-9)

@@ -1,0 +1,1 @@
+"""Simulations that measure the statistical promises: `make validate`."""
