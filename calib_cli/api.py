@@ -8,13 +8,23 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
-from calib_cli.options import AuditOptions, CompareOptions, ConformalOptions, Options, ScoreOptions
+from calib_cli.options import (
+    AuditOptions,
+    CompareOptions,
+    ConformalOptions,
+    MonitorOptions,
+    Options,
+    RecalibrateOptions,
+    ScoreOptions,
+)
 from calib_cli.report.base import Report
 
 if TYPE_CHECKING:
     from calib_cli.report.audit import AuditReport
     from calib_cli.report.compare import CompareReport
     from calib_cli.report.conformal import ConformalReport
+    from calib_cli.report.monitor import MonitorReport
+    from calib_cli.report.recalibrate import RecalibrateReport
     from calib_cli.report.written import Written
 
 
@@ -56,6 +66,21 @@ def conformal(**options: Any) -> "ConformalReport":
     (8, 0.8)
     """
     return cast("ConformalReport", run("conformal", [], ConformalOptions.of(options)))
+
+
+def recalibrate(data: Any, **options: Any) -> "RecalibrateReport":
+    """Fit a correction, write it to `save`, and show what it mends on rows that it did not see."""
+    return cast("RecalibrateReport", run("recalibrate", [data], RecalibrateOptions.of(options)))
+
+
+def apply(saved_map: Any, data: Any, **options: Any) -> "Written":
+    """Correct new forecasts with a saved map: written to `out`, or else kept for `to_frame()`."""
+    return cast("Written", run("apply", [saved_map, data], ScoreOptions.of(options)))
+
+
+def monitor(data: Any = None, **options: Any) -> "MonitorReport":
+    """Add a batch to `state`, and test all the evidence so far. Without data, only report."""
+    return cast("MonitorReport", run("monitor", [data], MonitorOptions.of(options)))
 
 
 def schema() -> dict[str, Any]:

@@ -20,6 +20,8 @@ FILES = "Reading files"
 OUTPUT = "Output"
 MACHINE = "Resources"
 CONFORMAL = "Calibration set"
+CORRECTION = "The correction"
+MONITOR = "The monitor"
 PANELS = (SLICES, FORECAST, ROWS, TESTS, OUTPUT, FILES, MACHINE)
 
 
@@ -206,6 +208,29 @@ class ConformalOptions(Options):
             require(self.trials >= 1, "trials", "1 or more")
             if self.simulate is None:
                 raise CalibError("--trials needs --simulate marginal or --simulate conditional.")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class RecalibrateOptions(TestOptions):
+    save: Text = option(OUTPUT, "MAP", "Where the correction goes, as JSON.")
+    method: Text = option(
+        CORRECTION,
+        "NAME",
+        "Binary: logistic or isotonic. Multiclass: temperature, or conformal with --level.",
+    )
+    holdout: float = option(CORRECTION, "SHARE", "Rows kept back to check the fit on.", 0.3)
+    seed: int = option(CORRECTION, "N", "Chooses which rows are kept back.", 0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 < self.holdout < 1, "holdout", "between 0 and 1, such as 0.3")
+        require(0 <= self.seed < 2**32, "seed", "between 0 and 4,294,967,295")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class MonitorOptions(TestOptions):
+    state: Text = option(MONITOR, "FILE", "The evidence so far. The first run makes it.")
+    reset: bool = option(MONITOR, "", "Clear an alarm and start afresh, keeping history.", False)
 
 
 def _every_option(root: type[Options] = Options) -> dict[str, Field[Any]]:

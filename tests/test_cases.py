@@ -18,5 +18,6 @@ def test_case(folder, calib, monkeypatch):
         return
     (model,) = result.json["models"]
     assert model["rows"]["used"] == case["rows_used"]
-    found = {name: model["overall"]["metrics"][name]["value"] for name in case["metrics"]}
-    assert found == pytest.approx(case["metrics"], rel=1e-7, abs=1e-9)
+    for name, right in case["metrics"].items():
+        near = pytest.approx(right, rel=1e-7, abs=1e-9) if isinstance(right, float) else right
+        assert model["overall"]["metrics"][name]["value"] == near, name

@@ -14,6 +14,7 @@ from calib_cli.options import Many, Options, flag
 _FILES = "CSV or Parquet files, folders, globs, s3:// addresses, or - for stdin."
 _ARGUMENTS = {
     "files": (list[str], "FILE...", _FILES),
+    "batch": (list[str] | None, "[FILE...]", f"{_FILES} Without any, the state is only shown."),
     "saved_map": (str, "MAP", "A correction saved by calib recalibrate."),
 }
 
@@ -50,6 +51,28 @@ COMMANDS = {
         ("files",),
         "Which model is better, and is the difference real?",
         ("preds.csv --model model --baseline current", "old.csv new.csv --model @file"),
+    ),
+    "recalibrate": Command(
+        declared.RecalibrateOptions,
+        ("files",),
+        "Fit a correction, and show what it mends on rows that it did not see.",
+        (
+            "preds.parquet --group region --save fix.json",
+            "scores.csv --method isotonic --save fix.json",
+        ),
+    ),
+    "apply": Command(
+        declared.ScoreOptions,
+        ("saved_map", "files"),
+        "Apply a saved correction to new forecasts.",
+        ("fix.json new.parquet --out corrected.parquet",),
+        without=("plots", "html", "observed", "time", "event", "truth", "on"),
+    ),
+    "monitor": Command(
+        declared.MonitorOptions,
+        ("batch",),
+        "Has calibration drifted, over all the batches seen so far?",
+        ("today.parquet --state calib.state --group region --quiet", "--state calib.state --reset"),
     ),
     "conformal": Command(
         declared.ConformalOptions,
@@ -129,7 +152,9 @@ def _parameters(command: Command) -> Iterator[inspect.Parameter]:
     kind = inspect.Parameter.KEYWORD_ONLY
     for name in command.arguments:
         annotation, metavar, text = _ARGUMENTS[name]
-        argument = typer.Argument(metavar=metavar, help=text, show_default=False)
+        argument = typer.Argument(
+            None if name == "batch" else ..., metavar=metavar, help=text, show_default=False
+        )
         yield inspect.Parameter(name, kind, default=argument, annotation=annotation)
     for spec in sorted(fields(command.options), key=_panel_order):
         if spec.name not in command.without:
