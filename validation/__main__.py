@@ -1,0 +1,56 @@
+"""Run the situations and print a Markdown table. The exit status is 1 if a bound is missed."""
+
+import argparse
+import math
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+from calib_cli.sources.workspace import usable_cores
+from validation.situation import run, situations
+
+_RUNS_PER_TASK = 10
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser("python -m validation", description=__doc__)
+    parser.add_argument("filter", nargs="*", help="keep situations whose name holds any of these")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiply the number of runs")
+    parser.add_argument("--processes", type=int, default=usable_cores(), help="default: all cores")
+    options = parser.parse_args(arguments)
+    if not 0 < options.scale < math.inf or options.processes < 1:
+        parser.error("--scale and --processes must be above 0")
+    words = [word.lower() for word in options.filter] or [""]
+    chosen = [s for name, s in situations().items() if any(w in name.lower() for w in words)]
+    if not chosen:
+        parser.error("no situation's name holds that text")
+
+    # The processes fill the cores already.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    pool = ProcessPoolExecutor(options.processes, get_context("spawn"))
+    try:
+        started = [(s, _start(pool, s, math.ceil(s.runs * options.scale))) for s in chosen]
+        print("| situation | runs | result | 95% interval | bound | |")
+        print("| --- | ---: | ---: | ---: | ---: | --- |")
+        met = [_report(s, [x for task in tasks for x in task.result()]) for s, tasks in started]
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return 0 if all(met) else 1
+
+
+def _start(pool, situation, runs):
+    shares = (range(runs)[at : at + _RUNS_PER_TASK] for at in range(0, runs, _RUNS_PER_TASK))
+    return [pool.submit(run, situation.name, share) for share in shares]
+
+
+def _report(situation, outcomes):
+    figure = situation.figure(outcomes)
+    (value, low, high), met = map(situation.text, figure), situation.meets(figure)
+    cells = situation.name, f"{len(outcomes):,}", value, f"{low} – {high}", situation.bound
+    print("|", " | ".join([*cells, "met" if met else "**MISSED**"]), "|", flush=True)
+    return met
+
+
+if __name__ == "__main__":
+    sys.exit(main())
