@@ -1,6 +1,8 @@
 """Ways to cut a model's rows into the slices of one table."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,7 +18,7 @@ from calib_cli.report.slices import Where
 from calib_cli.report.text import number
 from calib_cli.sources.dates import DAY, date_text
 from calib_cli.sources.labels import crossed, in_natural_order, shown, values_of
-from calib_cli.sources.where import Condition, all_hold
+from calib_cli.sources.where import Condition
 
 
 class Layout(NamedTuple):
@@ -109,7 +111,8 @@ class ByFeature:
         return Layout(name, [name], where, labels, positions, self._dates)
 
 
-class ByConditions(NamedTuple):
+@dataclass(frozen=True)
+class ByConditions:
     """Slice 1 holds the rows that meet every condition, and slice 0 the rest."""
 
     conditions: Sequence[Condition]
@@ -118,7 +121,8 @@ class ByConditions(NamedTuple):
         return 2
 
     def codes(self, kind: Kind[Any], rows: Used[Any]) -> Integers:
-        return all_hold(self.conditions, rows.batch).view(np.uint8)
+        met = reduce(np.logical_and, (condition(rows.batch) for condition in self.conditions))
+        return met.view(np.uint8)
 
 
 def requested(plan: Plan, census: Census, bins: int) -> list[ByGroup | ByFeature]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from calib_cli.binding.pairing import Paired
 from calib_cli.binding.plan import Model, Plan, Sides
 from calib_cli.errors import Limit
 from calib_cli.kinds.base import Kind, Used
@@ -51,6 +52,8 @@ class Reader:
     weight: str | None
     shared: bool = False
     """Whether a row counts only if every side can use it."""
+    views: Mapping[str | None, Mapping[str, str]] = field(default_factory=dict)
+    """For sides that were rows of their own: the name by which the kind knows each column."""
 
     @classmethod
     def of(cls, plan: Plan, more: Sequence[str] = (), rows: Rows | None = None) -> "Reader":
@@ -67,6 +70,7 @@ class Reader:
             plan.by_label,
             plan.weight,
             plan.shared,
+            plan.views if isinstance(plan, Paired) else {},
         )
 
     def read(
@@ -83,6 +87,10 @@ class Reader:
         for label, own in self._by_model(numbered):
             for model, rows in self._usable(label, own, None).items():
                 yield model, rows.batch.column(_POSITION).to_numpy(), rows
+
+    def used(self, model: Model, batch: pa.RecordBatch) -> Used[Any]:
+        """Rows that are already known to be usable."""
+        return self._read(model, batch)[0]
 
     def kind(self, model: Model) -> Kind[Any]:
         return self.by_label.get(model.label or "", self.sides)[model.side]
@@ -119,14 +127,16 @@ class Reader:
                 kept = batch.filter(_count_left_out(reasons, count))
                 if not len(kept):
                     continue
-                rows = self._read(model, kept)[0]
+                rows = self.used(model, kept)
             count.used += len(rows.batch)
             found[model] = rows
         return found
 
     def _read(self, model: Model, batch: pa.RecordBatch) -> tuple[Used[Any], dict[str, Flags]]:
         kind = self.kind(model)
-        forecast, no_forecast = kind.read(batch)
+        view = self.views.get(model.side)
+        own = batch.select([*view, ROW]).rename_columns([*view.values(), ROW]) if view else batch
+        forecast, no_forecast = kind.read(own)
         outcome, no_outcome = kind.outcome.read(batch) if kind.outcome else (None, None)
         reasons = {"missing_observation": no_outcome, "missing_forecast": no_forecast}
         weight = None

@@ -1,0 +1,242 @@
+"""The slice search: every run of bins and every category, alone and in pairs.
+
+Rows are counted once into small histograms, and every candidate's sums are read off those. The
+search only nominates: what it picks is tested again, exactly, on its own rows.
+"""
+
+import copy
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from calib_cli.inference.measure import Measured, Rates, measure
+from calib_cli.inference.shapes import (
+    Claim,
+    Claims,
+    Role,
+    Shape,
+    Shares,
+    States,
+    expanded,
+    hits_by_claim,
+)
+from calib_cli.inference.tally import Sums, Tally
+from calib_cli.inference.verdict import Rule
+from calib_cli.maths.arrays import Floats
+from calib_cli.report.estimate import Estimate
+
+_GRID_CELLS = 1 << 13
+_KEPT_OF_EACH = 4
+_LEAST_Z = 3.0
+_UNLIKE_THE_REST = 5.0
+"""In standard errors. The largest of a million chance contrasts is about this size."""
+
+
+class Span(NamedTuple):
+    """Slots `first` to `last` of a column."""
+
+    column: int
+    first: int
+    last: int
+
+
+class Axis(NamedTuple):
+    """How a column is cut: ordered bins first, then slots that stand alone."""
+
+    bins: int
+    slots: int
+
+    def spans(self) -> list[tuple[int, int]]:
+        runs = [
+            (a, b) for a in range(self.bins) for b in range(a, self.bins) if b - a + 1 < self.slots
+        ]
+        return runs + [(slot, slot) for slot in range(self.bins, self.slots)]
+
+    def members(self) -> Floats:
+        """Which slots each span has."""
+        first, last = np.array(self.spans()).T[:, :, None]
+        slots = np.arange(self.slots)
+        return np.asarray((first <= slots) & (slots <= last), float)
+
+
+class Candidate(NamedTuple):
+    spans: tuple[Span, ...]
+    claim: int
+    strength: float
+    """The log likelihood ratio against the nearer edge of the tolerance."""
+
+    @property
+    def merit(self) -> float:
+        """A second column must earn its place: by chance alone it adds a little strength."""
+        return self.strength if len(self.spans) == 1 else 0.95 * (self.strength - 5)
+
+
+def is_searched(claim: Claim) -> bool:
+    return claim.testable and (claim.role >= Role.HALF or claim.searched)
+
+
+def searched(shapes: Iterable[Shape]) -> list[Shape]:
+    """Only the claims that the search looks at, in as few sums as they need."""
+    found: list[Shape] = []
+    for shares in (shape for shape in shapes if isinstance(shape, Shares)):
+        about = shares.about
+        chosen = [index for index, claim in enumerate(about.claims) if is_searched(claim)]
+        if not chosen:
+            continue
+        reduced = Claims(about.name, [about.claims[i] for i in chosen], rounding=about.rounding)
+        if shares.band and about.bands is not None:
+            table, state = np.unique(about.bands[chosen], axis=1, return_inverse=True)
+            band = States(state.ravel().astype(np.uint8).take(shares.band.state), table.shape[1])
+            found.append(shares._replace(about=reduced._replace(bands=table), band=band))
+        else:
+            ties = None if shares.ties is None else expanded(shares.ties)[chosen]
+            found.append(Shares(reduced, hits_by_claim(shares, chosen), ties))
+    return found
+
+
+def count_candidates(axes: Sequence[Axis], claims: int) -> int:
+    """All of them, whether or not their pair of columns is looked at."""
+    counts = [len(axis.spans()) for axis in axes]
+    return claims * (sum(counts) + (sum(counts) ** 2 - sum(count**2 for count in counts)) // 2)
+
+
+def grids_for(axes: Sequence[Axis], paired: Sequence[int]) -> list[list[int]]:
+    """Histograms that hold every column, and every pair of the `paired` ones.
+
+    One over three columns serves three pairs for the price of one. Table 0 is the whole.
+    """
+    open_pairs = set(combinations(sorted(paired), 2))
+    grids = []
+    while open_pairs:
+        grid = list(min(open_pairs))
+        room = _GRID_CELLS // math.prod(axes[column].slots for column in grid)
+        gains = {
+            third: sum((min(third, column), max(third, column)) in open_pairs for column in grid)
+            for third in paired
+            if third not in grid and axes[third].slots <= room
+        }
+        if any(gains.values()):
+            grid = sorted([*grid, max(gains, key=lambda third: gains[third])])
+        open_pairs -= set(combinations(grid, 2))
+        grids.append(grid)
+    held = {column for grid in grids for column in grid}
+    grids += [[column] for column in range(len(axes)) if column not in held]
+    return [[column + 1 for column in grid] for grid in grids]
+
+
+class CrossedTally(Tally):
+    def __init__(self, sizes: Sequence[int], grids: list[list[int]]) -> None:
+        super().__init__(sizes, exact=False, clustered=False)
+        self._grids, self._sums = grids, [Sums() for _ in grids]
+
+    def crossed(self, tables: Sequence[int]) -> Sums:
+        """Sums with an axis for each of these tables, which must share a grid."""
+        grid, sums = next(
+            own for own in zip(self._grids, self._sums, strict=True) if {*tables} <= {*own[0]}
+        )
+        shape = [self.sizes[table] for table in grid]
+        others = tuple(axis + 1 for axis, table in enumerate(grid) if table not in tables)
+        return Sums(
+            {key: array.reshape(-1, *shape).sum(axis=others) for key, array in sums.items()}
+        )
+
+
+def side_by_side(tables: Sequence[Measured], index: int) -> Measured:
+    """One slice of each table, as the slices of a single table."""
+
+    def joined(arrays: Sequence[Any]) -> Any:
+        given = next((array for array in arrays if isinstance(array, np.ndarray)), arrays[0])
+        if not isinstance(given, np.ndarray):
+            return given
+        return np.stack(
+            [(0 * given if own is None else own)[..., index] for own in arrays], axis=-1
+        )
+
+    first = tables[0]
+    return first._replace(
+        n=joined([table.n for table in tables]),
+        clusters=joined([table.clusters for table in tables]),
+        rates=Rates(*map(joined, zip(*(table.rates for table in tables), strict=True))),
+        means={
+            name: Estimate(*map(joined, zip(*(table.means[name] for table in tables), strict=True)))
+            for name in first.means
+        },
+    )
+
+
+class Screen:
+    """Reads candidates off a tally whose tables are the columns."""
+
+    def __init__(self, tally: CrossedTally, axes: Sequence[Axis], rule: Rule) -> None:
+        self._tally, self._axes, self._rule = tally, axes, rule
+        self._members = [axis.members() for axis in axes]
+        self._spans = [axis.spans() for axis in axes]
+        self.whole, self._all = measure(tally, 0), tally.sums(0)
+
+    def _measure(self, columns: Sequence[int]) -> Measured:
+        sums = Sums()
+        for key, cells in self._tally.crossed([column + 1 for column in columns]).items():
+            summed = cells @ self._members[columns[-1]].T
+            summed = summed if len(columns) == 1 else self._members[columns[0]] @ summed
+            sums[key] = summed.reshape(len(cells), -1)
+        view = copy.copy(self._tally)
+        view.sums = [self._all, sums].__getitem__  # type: ignore[method-assign,assignment]
+        return measure(view, 1)
+
+    def promise_of(self, column: int) -> float:
+        """How far the column's best slice lies from the rest, by which columns are paired."""
+        return float(
+            np.nan_to_num(np.abs(self._contrast(self._measure([column]))[1])).max(initial=0)
+        )
+
+    @np.errstate(all="ignore")
+    def _contrast(self, measured: Measured) -> tuple[Floats, Floats]:
+        """The gap of the rows outside each slice, and the slice's distance from it in errors."""
+        rates, whole = measured.rates, self.whole.rates
+        gap, share = rates.observed - rates.promised, np.minimum(rates.rows / whole.rows, 1 - 1e-9)
+        rest = (whole.observed - whole.promised - share * gap) / (1 - share)
+        variance = np.maximum(whole.observed * (1 - whole.observed), 1e-12) / (
+            rates.rows * (1 - share)
+        )
+        return rest, (gap - rest) / np.sqrt(variance)
+
+    @np.errstate(all="ignore")
+    def candidates(self, columns: Sequence[int], least: float) -> Iterator[Candidate]:
+        """The strongest few of one column or pair, if they reach `least`."""
+        from scipy.special import rel_entr
+
+        measured = self._measure(columns)
+        rates = measured.rates
+        edge = np.clip(
+            rates.observed, *self._rule.band(measured.claims, rates.promised, rates.rounding)
+        )
+        excess = rates.observed - edge
+        likely = excess**2 * rates.rows > _LEAST_Z**2 * edge * (1 - edge)
+        likely &= np.array([[claim.role > Role.SHOWN] for claim in measured.claims])
+        if not likely.any():
+            return
+        # Where all rows are off alike, a slice of them says nothing that the whole has not.
+        rest, contrast = self._contrast(measured)
+        alike = (rest / (edge - rates.promised) > 1) & (
+            contrast * np.sign(excess) < _UNLIKE_THE_REST
+        )
+        claim, index = np.nonzero(likely & ~alike)
+        rate, edge = rates.observed[claim, index], np.clip(edge[claim, index], 1e-12, 1 - 1e-12)
+        strength = rates.rows[claim, index] * (rel_entr(rate, edge) + rel_entr(1 - rate, 1 - edge))
+        shape = [len(self._spans[column]) for column in columns]
+        for at in _strongest(strength, np.sign(excess[claim, index]) * (claim + 1), least):
+            places = zip(columns, np.unravel_index(index[at], shape), strict=True)
+            spans = tuple(Span(column, *self._spans[column][place]) for column, place in places)
+            yield Candidate(spans, int(claim[at]), float(strength[at]))
+
+
+def _strongest(strength: Floats, family: Floats, least: float) -> Iterator[int]:
+    """A few for each claim and direction, so that one large fault does not hide the others."""
+    strong = np.flatnonzero(strength >= least)
+    for own in (strong[family[strong] == value] for value in set(family[strong].tolist())):
+        kept = _KEPT_OF_EACH * 4
+        top = own[np.argpartition(-strength[own], kept)[:kept]] if len(own) > kept else own
+        yield from top[np.argsort(-strength[top].round(6), kind="stable")].tolist()

@@ -1,0 +1,112 @@
+"""The report of `calib compare`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from calib_cli.maths.arrays import Floats, Integers
+from calib_cli.report.audit import ModelAudit, Run, files_of, merged_notices
+from calib_cli.report.base import Report
+from calib_cli.report.estimate import Estimate
+from calib_cli.report.slices import Slices
+
+BETTER, UNCLEAR, WORSE = -1, 0, 1
+RESULTS = {BETTER: "better", UNCLEAR: "no clear difference", WORSE: "worse"}
+
+
+class Comparison(NamedTuple):
+    """One model against the baseline, in each slice of one table."""
+
+    model: str
+    slices: Slices
+    score: Estimate
+    difference: Estimate
+    """The model's score less the baseline's: below 0 is better."""
+    p_adjusted: Floats
+    result: Integers
+
+
+@dataclass(repr=False, eq=False)
+class CompareReport(Report):
+    run: Run
+    models: Sequence[ModelAudit]
+    """The baseline first."""
+    score: str
+    not_shared: int
+    comparisons: Sequence[Comparison]
+
+    def __repr__(self) -> str:
+        return f"<CompareReport of {len(self.models)} models: {self.verdict}>"
+
+    @property
+    def baseline(self) -> str:
+        return self.models[0].name or ""
+
+    @property
+    def shared(self) -> int:
+        return self.models[0].rows.used
+
+    @property
+    def verdict(self) -> str:
+        """fail if some model is significantly worse than the baseline, overall or in a slice."""
+        return "fail" if any((own.result == WORSE).any() for own in self.comparisons) else "pass"
+
+    @property
+    def exit_status(self) -> int:
+        if self.verdict == "fail":
+            return 1
+        untested = any(own.p_adjusted[0] != own.p_adjusted[0] for own in self.overall)
+        return 3 if self.run.settings["strict"] and (self.not_shared or untested) else 0
+
+    @property
+    def overall(self) -> list[Comparison]:
+        return [own for own in self.comparisons if not own.slices.title]
+
+    @property
+    def notices(self) -> list[str]:
+        return merged_notices(self.run, [(model.name, model.notices) for model in self.models])
+
+    @property
+    def files(self) -> list[str]:
+        return files_of(self.run)
+
+    def content(self) -> dict[str, Any]:
+        return {
+            "command": "compare",
+            "verdict": self.verdict,
+            **self.run.content(),
+            "baseline": self.baseline,
+            "score": self.score,
+            "rows": {"shared": self.shared, "not_shared": self.not_shared},
+            "comparisons": (
+                {
+                    "model": own.model,
+                    "baseline": self.baseline,
+                    "where": own.slices.where[index],
+                    "n": int(own.slices.n[index]),
+                    "difference": difference,
+                    "p_adjusted": float(own.p_adjusted[index]),
+                    "result": RESULTS[own.result[index]],
+                }
+                for own in self.comparisons
+                for index, difference in enumerate(own.difference.contents(slice(None)))
+            ),
+            "models": [model.content() for model in self.models],
+        }
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Each model's audit, with its difference from the baseline in each slice."""
+        against = {id(own.slices): own for own in self.comparisons}
+        for model in self.models:
+            for table in model.all_slices:
+                own = against.get(id(table))
+                value, low, high = own.difference.at(slice(None)) if own else ((), (), ())
+                for index, record in enumerate(table.records()):
+                    compared = own and {
+                        "difference": float(value[index]),
+                        "difference_low": float(low[index]),
+                        "difference_high": float(high[index]),
+                        "difference_p_adjusted": float(own.p_adjusted[index]),
+                    }
+                    result = RESULTS[own.result[index]] if own else "baseline"
+                    yield {"model": model.name, **record, "result": result, **(compared or {})}
