@@ -1,0 +1,109 @@
+"""The figure of `calib monitor`: each batch's rate, above the evidence and its threshold."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+
+from calib_cli.render.figures.style import ACCENT, COLOURS, REFERENCE, label, new_figure, tidy
+from calib_cli.report.monitor import MonitorReport
+from calib_cli.report.text import counted
+
+_CALM = (ACCENT, "#009E73", "#56B4E9", "#8A9099")
+_ALARMED = (COLOURS["fail"], "#CC79A7", "#E69F00", "#7A3410")
+_FAINT = "#C9CED6"
+_MOST_FAINT = 30
+_DECADES_BELOW, _DECADES_ABOVE = 9, 5
+
+
+def draw(report: MonitorReport) -> Iterator[tuple[str, Figure]]:
+    figure = new_figure(8, 6)
+    rates, evidence = figure.subplots(2, 1, sharex=True)
+    alarming, level = {alarm.slice for alarm in report.alarms}, math.log10(report.threshold)
+    leading = [index for index in report.leading(len(_CALM)) if index in report.trends]
+    others = [i for i in report.by_concern() if i not in leading and i in report.trends]
+    bounds = level - _DECADES_BELOW, level + _DECADES_ABOVE
+    dots = "o" if len(report.batches) <= 60 else None
+    for rank, index in enumerate(others[:_MOST_FAINT]):
+        batch, *_, log10 = report.trends[index].T
+        name = None if rank else "other slices"
+        evidence.plot(
+            batch,
+            np.clip(log10, *bounds),
+            color=_FAINT,
+            linewidth=0.7,
+            label=name,
+            marker=dots,
+            markersize=2,
+        )
+    hues = {False: iter(_CALM), True: iter(_ALARMED)}
+    for rank, index in enumerate(leading):
+        batch, _, rate, promised, log10 = report.trends[index].T
+        colour, name = next(hues[index in alarming]), label(report.slices[index].name, 32)
+        rates.plot(
+            batch,
+            rate,
+            color=colour,
+            linewidth=1.3,
+            marker=dots,
+            markersize=3,
+            label=name,
+            zorder=3 - rank / 10,
+        )
+        rates.plot(
+            batch,
+            promised,
+            color=colour if rank else REFERENCE,
+            linewidth=0.9,
+            linestyle="--",
+            marker=dots and "_",
+            label=None if rank else "promised",
+            zorder=4 - rank / 10,
+        )
+        evidence.plot(
+            batch, np.clip(log10, *bounds), color=colour, linewidth=1.3, marker=dots, markersize=3
+        )
+    evidence.axhline(level, color=REFERENCE, linewidth=1, label="alarm threshold")
+    _mark_events(report, rates, evidence)
+    rates.set_ylabel(f"{report.rate.capitalize()} in each batch")
+    rates.yaxis.set_major_formatter(PercentFormatter(1))
+    evidence.set(
+        xlabel="Batch", ylabel="Evidence of a drift", ylim=(bounds[0] - 0.4, bounds[1] + 0.4)
+    )
+    evidence.set_xlim(0.5, len(report.batches) * 1.01 + 0.6)
+    evidence.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    evidence.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    evidence.yaxis.set_major_formatter(FuncFormatter(lambda power, _: f"{10.0**power:g}"))
+    tidy(rates)
+    tidy(evidence)
+    rates.set_title(_title(report), loc="left", fontsize=11)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    yield "trend", figure
+
+
+def _mark_events(report: MonitorReport, rates: Axes, evidence: Axes) -> None:
+    for ax in (rates, evidence):
+        for rank, reset in enumerate(report.resets):
+            name = "reset" if ax is evidence and not rank else None
+            ax.axvline(reset.after + 0.5, color=COLOURS[None], linestyle=":", label=name)
+        for alarm in report.alarms[:1]:
+            name = "from the drift's start to the alarm" if ax is evidence else None
+            ax.axvspan(
+                alarm.began - 0.5,
+                alarm.raised + 0.5,
+                color=COLOURS["fail"],
+                alpha=0.12,
+                linewidth=0,
+                label=name,
+            )
+
+
+def _title(report: MonitorReport) -> str:
+    if not report.alarms:
+        since = counted(len(report.batches) - report.start, "batch", "batches")
+        return f"No alarm after {since}{' since the reset' if report.resets else ''}"
+    first = report.alarms[0]
+    return f"Alarm: {label(report.slices[first.slice].name)}, from about batch {first.began:,}"

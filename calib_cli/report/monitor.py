@@ -1,0 +1,206 @@
+"""The report of `calib monitor`."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from calib_cli.maths.arrays import Floats
+from calib_cli.report.audit import RowCount, Run, files_of
+from calib_cli.report.base import Report
+from calib_cli.report.slices import Where
+
+POINT = ("n", "observed", "promised", "log10_evidence")
+"""What a trend holds of one slice in one batch."""
+
+
+class Watched(NamedTuple):
+    """A slice of one model's rows."""
+
+    model: str | None
+    where: Where
+    condition: str
+
+    @property
+    def name(self) -> str:
+        return self.condition if self.model is None else f"{self.model}: {self.condition}"
+
+
+class Batch(NamedTuple):
+    number: int
+    name: str
+    time: str
+    """Of the run that added it, in UTC."""
+    where: Sequence[str]
+    rows: RowCount
+    trend: Floats
+    """A row for each slice: its number, then a `POINT`."""
+
+    def content(self) -> dict[str, Any]:
+        return {
+            "number": self.number,
+            "name": self.name,
+            "time": self.time,
+            "where": list(self.where),
+            "rows": self.rows.content(),
+        }
+
+
+class Alarm(NamedTuple):
+    slice: int
+    raised: int
+    """The number of a batch, as is `began`."""
+    began: int
+    claim: str
+    finding: str
+    observed: float
+    """From `began` to `raised`."""
+    promised: float
+
+
+class Reset(NamedTuple):
+    after: int
+    """How many batches there were."""
+    time: str
+    with_batch: bool
+
+
+@dataclass(repr=False, eq=False)
+class MonitorReport(Report):
+    run: Run
+    action: Literal["added", "repeated", "reset", "shown"]
+    batch: Batch | None
+    """The one that was given, if any."""
+    rate: str
+    """What the headline claim's rate is called."""
+    threshold: float
+    slices: Sequence[Watched]
+    standing: Floats
+    """A `POINT` for each slice, over all batches since the last reset."""
+    batches: Sequence[Batch]
+    resets: Sequence[Reset]
+    history: Sequence[Alarm]
+    """Every alarm, cleared or not."""
+
+    def __repr__(self) -> str:
+        return f"<MonitorReport of {len(self.batches):,} batches: {self.verdict}>"
+
+    @property
+    def start(self) -> int:
+        """How many batches came before the last reset."""
+        return self.resets[-1].after if self.resets else 0
+
+    @cached_property
+    def alarms(self) -> list[Alarm]:
+        """Those that stand: the earliest first, and then the surest."""
+        standing = (alarm for alarm in self.history if alarm.raised > self.start)
+        return sorted(standing, key=lambda alarm: (alarm.raised, -self.standing[alarm.slice, -1]))
+
+    @property
+    def alarm(self) -> bool:
+        return bool(self.alarms)
+
+    @property
+    def verdict(self) -> str:
+        return "fail" if self.alarm else "pass"
+
+    @property
+    def exit_status(self) -> int:
+        if self.alarm:
+            return 1
+        return 3 if self.run.settings["strict"] and self.batch and self.batch.rows.incomplete else 0
+
+    @property
+    def notices(self) -> list[str]:
+        return self.run.notices
+
+    @property
+    def files(self) -> list[str]:
+        return files_of(self.run)
+
+    @cached_property
+    def trends(self) -> dict[int, Floats]:
+        """For each slice, a row for each batch that has it: the batch's number, then a `POINT`."""
+        found = defaultdict(list)
+        for batch in self.batches:
+            for index, *point in batch.trend.tolist():
+                found[int(index)].append([batch.number, *point])
+        return {index: np.array(rows) for index, rows in found.items()}
+
+    def by_concern(self) -> list[int]:
+        """The slices: those with an alarm, and then by their evidence."""
+        order = np.argsort(-self.standing[:, -1], kind="stable").tolist()
+        return list(dict.fromkeys([*(alarm.slice for alarm in self.alarms), *order]))
+
+    def leading(self, most: int) -> list[int]:
+        """The slices whose trend is shown: the alarming ones, and the whole of each model."""
+        alarming = [alarm.slice for alarm in self.alarms if self.slices[alarm.slice].where]
+        whole = [index for index in self.by_concern() if not self.slices[index].where]
+        alarming = alarming[: most - 1]
+        return [*whole[: most - len(alarming)], *alarming]
+
+    def content(self) -> dict[str, Any]:
+        return {
+            "command": "monitor",
+            "verdict": self.verdict,
+            "alarm": self.alarm,
+            "action": self.action,
+            "batch": self.batch.content() if self.batch else None,
+            **self.run.content(),
+            "log10_threshold": math.log10(self.threshold),
+            "alarms": [self._alarm(alarm) for alarm in self.alarms],
+            "cleared_alarms": [self._alarm(a) for a in self.history if a.raised <= self.start],
+            "resets": [{"after_batch": reset.after, "time": reset.time} for reset in self.resets],
+            "slices": self._slices(),
+            "batches": (batch.content() for batch in self.batches),
+        }
+
+    def _alarm(self, alarm: Alarm) -> dict[str, Any]:
+        watched = self.slices[alarm.slice]
+        return {
+            "model": watched.model,
+            "where": watched.where,
+            "claim": alarm.claim,
+            "finding": alarm.finding,
+            "observed": alarm.observed,
+            "promised": alarm.promised,
+            "began": self.batches[alarm.began - 1].content(),
+            "raised": self.batches[alarm.raised - 1].content(),
+        }
+
+    def _slices(self) -> Iterator[dict[str, Any]]:
+        alarming = {alarm.slice for alarm in self.alarms}
+        for index, watched in enumerate(self.slices):
+            trend = self.trends.get(index, np.empty((0, 1 + len(POINT))))
+            yield {
+                "model": watched.model,
+                "where": watched.where,
+                "alarm": index in alarming,
+                **{key: values[0] for key, values in _columns(self.standing[[index]]).items()},
+                "trend": {"batch": trend[:, 0].astype(int).tolist(), **_columns(trend[:, 1:])},
+            }
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """One row for each batch and slice."""
+        raised = {(alarm.raised, alarm.slice) for alarm in self.history}
+        for batch in self.batches:
+            columns = _columns(batch.trend[:, 1:])
+            for row, index in enumerate(batch.trend[:, 0].astype(int).tolist()):
+                yield {
+                    "batch": batch.number,
+                    "name": batch.name,
+                    "time": batch.time,
+                    "model": self.slices[index].model,
+                    "slice": self.slices[index].condition,
+                    **{key: values[row] for key, values in columns.items()},
+                    "alarm_raised": (batch.number, index) in raised,
+                }
+
+
+def _columns(points: Floats) -> dict[str, list[Any]]:
+    columns = dict(zip(POINT, points.T.tolist(), strict=True))
+    return columns | {"n": points[:, 0].astype(int).tolist()}
