@@ -78,7 +78,12 @@ def rows_height(count: int) -> float:
 
 
 def draw_rows(
-    ax: Axes, rates: Rates, name: str, promise: str = "promised", bars: bool = False
+    ax: Axes,
+    rates: Rates,
+    name: str,
+    promise: str = "promised",
+    bars: bool = False,
+    figures: bool = True,
 ) -> None:
     """A row for each rate, the first on top, with its figures at the right."""
     tidy(ax)
@@ -93,7 +98,8 @@ def draw_rows(
     ax.grid(False, axis="y")
     ax.tick_params(axis="y", length=0, pad=7)
     as_percent(ax.xaxis, 6)
-    _write_figures(ax, rates)
+    if figures:
+        _write_figures(ax, rates)
 
 
 def draw_along(

@@ -1,0 +1,98 @@
+"""Forecasts of the time to an event. `event` is 1 where it was seen, and 0 where censored."""
+
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_cli.errors import CalibError
+from calib_cli.maths.arrays import Floats
+from calib_cli.maths.survival import concordance, kaplan_meier
+from calib_cli.metrics import inputs
+from calib_cli.metrics.distributions import Calibration, even_levels, pit_span
+from calib_cli.metrics.inputs import Distribution
+from calib_cli.report.curves import Curve
+
+
+def calibration_survival(
+    dist: Distribution,
+    time: ArrayLike,
+    event: ArrayLike,
+    bins: int = 11,
+    horizon: float | None = None,
+) -> Calibration:
+    """`calibration_regression` under censoring: observed = 1 − Kaplan–Meier of the PIT F(time).
+
+    A censored row says only that its PIT lies above F(time). Levels that no row was followed to
+    are NaN. With a `horizon` it is instead the curve of `calib audit`, which sets its own bins:
+    the mean risk F(horizon) against 1 − Kaplan–Meier at the horizon, in equal-count bins of risk.
+    """
+    if horizon is not None:
+        curve = horizon_curve(dist, time, event, horizon)
+        return Calibration.through(curve.expected, curve.observed)
+    levels = even_levels(bins)
+    pit, event = censored_pit(dist, time, event)
+    left = kaplan_meier(pit, event == 1).at(levels)
+    observed = np.where((levels <= pit.max()) | (left == 0), 1 - left, np.nan)
+    observed[-1] = 1
+    return Calibration.through(levels, observed)
+
+
+def concordance_index(
+    dist: Distribution | ArrayLike, time: ArrayLike, event: ArrayLike, horizon: float | None = None
+) -> float:
+    """Harrell's C: of the pairs where one has the event first, the share in which it is riskier.
+
+    Risk is F(horizon), by default at the median of `time`, and equal risks count one half. `dist`
+    may also be an array of risks, higher meaning sooner. NaN if no pair can be compared.
+
+    >>> concordance_index([0.9, 0.2, 0.5], time=[1, 2, 3], event=[1, 1, 0])
+    0.6666666666666666
+    """
+    time, event = _follow_up(time, event)
+    if hasattr(dist, "cdf"):
+        when = np.median(inputs.complete(time=time)[0]) if horizon is None else _checked(horizon)
+        at = np.full(len(time), when)
+        # A CDF rounds to 1 far sooner than the log of its tail does, and would tie those rows.
+        tail = inputs.offers(dist, "logsf")
+        risk = -inputs.evaluate(dist, at, "logsf") if tail else inputs.evaluate(dist, at)
+    else:
+        risk = inputs.column(dist, "dist")
+    risk, time, event = inputs.complete(dist=risk, time=time, event=event)
+    return concordance(time, event == 1, risk)
+
+
+def censored_pit(dist: Distribution, time: ArrayLike, event: ArrayLike) -> tuple[Floats, Floats]:
+    time, event = _follow_up(time, event)
+    below, at = pit_span(dist, time)
+    if below is not at:
+        raise CalibError("Discrete times have no PIT to follow. Give a horizon, as in horizon=12.")
+    pit, event = inputs.complete(time=at, event=event)
+    return pit, event
+
+
+def horizon_curve(dist: Distribution, time: ArrayLike, event: ArrayLike, horizon: float) -> Curve:
+    from calib_cli.jobs.audit import run
+    from calib_cli.options import AuditOptions
+
+    time, event = _follow_up(time, event)
+    risk = inputs.evaluate(dist, np.full(len(time), _checked(horizon)))
+    risk, time, event = inputs.complete(dist=risk, time=time, event=event)
+    columns = {"risk": risk, "time": time, "event": event}
+    options = AuditOptions.of({name: name for name in columns} | {"horizon": float(horizon)})
+    [curve] = run(columns, options).models[0].curves.values()
+    return curve
+
+
+def _follow_up(time: ArrayLike, event: ArrayLike) -> tuple[Floats, Floats]:
+    time = inputs.observations(time, "time")
+    inputs.refuse(time < 0, time, "time", "is negative, so it is not a follow-up time")
+    event = inputs.flat(inputs.indicators(event, "event"), "event")
+    inputs.same_length(time=time, event=event)
+    return time, event
+
+
+def _checked(horizon: float) -> float:
+    if not isinstance(horizon, Real) or not 0 < float(horizon) < np.inf:
+        raise CalibError(f"horizon must be a time above 0, not {horizon!r}.")
+    return float(horizon)
