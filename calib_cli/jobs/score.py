@@ -1,88 +1,67 @@
 """`calib score`: each row with its scores, hit and PIT."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from calib_cli.binding.bind import Others, opened
+from calib_cli.binding.bind import opened
 from calib_cli.binding.plan import Model, Plan
+from calib_cli.binding.request import Request
 from calib_cli.engine.census import prepared, take_census
 from calib_cli.engine.used import Reader
 from calib_cli.inference.shapes import Mean, Role, Shape, Shares, hits_by_claim
+from calib_cli.jobs.delivery import deliver, free_name, is_typed, model_places, protect
 from calib_cli.maths.arrays import Array
 from calib_cli.options import ScoreOptions
-from calib_cli.report.audit import Run
+from calib_cli.report.audit import Run, files_of
 from calib_cli.report.written import Written
-from calib_cli.sources.atomic import check_target
-from calib_cli.sources.rows import columns_of, decoded
+from calib_cli.sources.declared import as_declared, declared_types
+from calib_cli.sources.rereading import rereadable
 from calib_cli.sources.shuffle import in_row_order
 from calib_cli.sources.workspace import Workspace
-from calib_cli.sources.writer import is_parquet, write_rows
 
 
 def run(data: Any, options: ScoreOptions) -> Written:
-    with opened(data, options, others_for(options.out)) as (plan, workspace):
+    typed = is_typed(options.out)
+    with (
+        Workspace(options) as outer,
+        rereadable(data, options, outer) as given,
+        opened(given.data, given.options, "as numbers" if typed else "as text") as (
+            plan,
+            workspace,
+        ),
+    ):
+        settings = {"where": list(options.where), "reading": dict(plan.reading)}
+        about = Run(plan.kind.name, given.shown(plan.input), settings, plan.notices)
+        protect(files_of(about), options)
         # The survey meets every fault in the input before the first row is written.
         counted = take_census(plan, workspace)
         plan = prepared(plan, counted, curve_bins=0)
-        kept = [name for name in plan.stored_columns if name not in plan.long_columns]
-        reader = Reader.of(plan, kept)
+        kept = {name: name for name in plan.stored_columns if name not in plan.long_columns}
+        kept |= model_places(plan)
+        reader = Reader.of(plan, list(kept))
         models = {model for model, census in counted.models.items() if census.attendance.used}
-        added = _columns(reader, plan, models)
-        names = {name: _free_name(name, kept) for name in added}
-        change = partial(_scored, reader, kept, added, names)
+        added: dict[str, str] = {}
+        for name in _columns(reader, plan, models):
+            added[name] = free_name(name, [*kept.values(), *added.values()])
+        shuffled = bool(plan.long_columns) or "truth" in plan.input
+        source = Request(given.data, given.options, outer, outcomes=False).source
+        declared = declared_types(source, in_order=not shuffled)
+        batches = (
+            in_row_order(plan.rows, reader.columns, workspace)
+            if shuffled
+            else plan.rows.batches(reader.columns, reader.batch_rows)
+        )
         rows, table = deliver(
-            batches_in_order(plan, reader, workspace), change, options.out, plan, workspace
+            batches,
+            lambda batch: as_declared(_scored(reader, kept, added, batch), declared),
+            options.out,
+            workspace,
         )
         counts = {model.name: census.count for model, census in counted.models.items()}
-        run = Run(
-            plan.kind.name,
-            plan.input,
-            {"where": list(options.where), "reading": dict(plan.reading)},
-            plan.notices,
-        )
-        return Written("score", run, options.out, rows, list(names.values()), counts, table)
-
-
-def others_for(out: str | None) -> Others:
-    """CSV keeps other columns' cells as typed. Parquet and frames want numbers as numbers."""
-    return "as numbers" if out is None or is_parquet(out) else "as text"
-
-
-def batches_in_order(plan: Plan, reader: Reader, workspace: Workspace) -> Iterator[pa.RecordBatch]:
-    if plan.long_columns or "truth" in plan.input:
-        return in_row_order(plan.rows, reader.columns, workspace)
-    return plan.rows.batches(reader.columns, reader.batch_rows)
-
-
-def deliver(
-    batches: Iterable[pa.RecordBatch],
-    change: Callable[[pa.RecordBatch], pa.RecordBatch],
-    out: str | None,
-    plan: Plan,
-    workspace: Workspace,
-) -> tuple[int, pa.Table | None]:
-    """The changed rows go to `out` or, without one, are returned. Also gives their number."""
-    change = np.errstate(all="ignore")(change)
-    if out is None:
-        table = pa.Table.from_batches(
-            map(decoded, workspace.map(change, batches, "Working", here=True))
-        )
-        return len(table), table
-    if out != "-":
-        check_target(out, [*plan.input["files"], *plan.input.get("truth", {}).get("files", [])])
-    return write_rows(batches, change, out, workspace), None
-
-
-def _free_name(name: str, taken: Iterable[str]) -> str:
-    """An input column is never overwritten."""
-    folded = {other.casefold() for other in taken}
-    while name.casefold() in folded:
-        name = f"calib_{name}"
-    return name
+        return Written("score", about, options.out, rows, list(added.values()), counts, table)
 
 
 def _values(shapes: Iterable[Shape], model: Model) -> Iterator[tuple[str, Array]]:
@@ -115,13 +94,14 @@ def _columns(reader: Reader, plan: Plan, models: set[Model]) -> list[str]:
 
 
 def _scored(
-    reader: Reader, kept: list[str], added: list[str], names: dict[str, str], batch: pa.RecordBatch
+    reader: Reader, kept: Mapping[str, str], added: Mapping[str, str], batch: pa.RecordBatch
 ) -> pa.RecordBatch:
+    """`kept` and `added` give each column's name in the output."""
     columns = {name: np.full(len(batch), np.nan) for name in added}
     for model, positions, rows in reader.placed(batch):
         for name, values in _values(reader.kind(model).assess(rows), model):
             columns[name][positions] = values
     return pa.record_batch(
-        columns_of(batch.select(kept))
-        | {names[name]: pa.array(values, from_pandas=True) for name, values in columns.items()}
+        {shown: batch.column(name) for name, shown in kept.items()}
+        | {added[name]: pa.array(values, from_pandas=True) for name, values in columns.items()}
     )

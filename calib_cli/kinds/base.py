@@ -13,6 +13,7 @@ import pyarrow as pa
 from calib_cli.inference.measure import Measured
 from calib_cli.inference.shapes import Sample, Shape
 from calib_cli.inference.survey import Survey, Surveyed
+from calib_cli.kinds.corrections.base import Correction
 from calib_cli.kinds.faults import Evidence, Fault
 from calib_cli.kinds.outcomes import Numbers, Outcome
 from calib_cli.kinds.picks import Contents, Header, Picks
@@ -59,6 +60,8 @@ class Kind(ABC, Generic[Forecast]):
     fixed_labels: ClassVar[bool] = True
     """Whether all forecasts in long rows share their labels, as levels do and draws need not."""
     tests_by_outcome: ClassVar[bool] = False
+    level_is_asked: ClassVar[bool] = False
+    """Whether --level asks its correction for a coverage, and says nothing of its columns."""
 
     outcome: Outcome | None = None
     display: Display
@@ -67,6 +70,14 @@ class Kind(ABC, Generic[Forecast]):
     obstacle: str = ""
     """Why these forecasts can never pass, if they cannot."""
     notices: Sequence[str] = ()
+    corrections: tuple[str, ...] = ()
+    """The values of --method, the default first."""
+    uncorrectable: str = (
+        "no rescaling of their columns is sure to keep their meaning. Recalibrate the "
+        "probabilities that they were made from (--prob, or --probs with --level for sets), "
+        "or refit the model"
+    )
+    """Why there are no `corrections`, and what to do instead."""
 
     @abstractmethod
     def __init__(self, picks: Picks, contents: Contents) -> None: ...
@@ -133,6 +144,13 @@ class Kind(ABC, Generic[Forecast]):
     @abstractmethod
     def diagnose(self, evidence: Evidence) -> Fault:
         """The likely fault of a failing slice."""
+
+    def correction(self, method: str, level: str | None) -> Correction:
+        """One of `corrections`, bound to these columns. Its code is imported only here."""
+        raise NotImplementedError
+
+    def default_correction(self, level: str | None) -> str:
+        return self.corrections[0]
 
     def observe_numbers(self, picks: Picks) -> None:
         if "observed" in picks.columns:

@@ -1,6 +1,7 @@
 """The probability of an event: of the times that it is p, the event happens a share p."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from calib_cli.inference.shapes import Claim, Claims, Mean, Ordered, Role, Sampl
 from calib_cli.inference.survey import Survey, Surveyed
 from calib_cli.kinds.base import Kind, Used, Whole
 from calib_cli.kinds.columns import missing, single
+from calib_cli.kinds.corrections.base import Correction
 from calib_cli.kinds.faults import Evidence, Fault, probability_fault
 from calib_cli.kinds.outcomes import Events
 from calib_cli.kinds.picks import Contents, Header, Picks
@@ -47,6 +49,7 @@ class Binary(Kind[Floats]):
     features = ("@prediction", "@confidence")
     rivals = "prob"
     score = "brier"
+    corrections = ("logistic", "isotonic")
     display = Display("observed", {"Brier": "brier", "ECE": "ece"})
 
     def __init__(self, picks: Picks, contents: Contents) -> None:
@@ -115,6 +118,11 @@ class Binary(Kind[Floats]):
     def curves(self, whole: Whole) -> dict[str, Curve]:
         labels = "Predicted probability", "Observed frequency"
         return {"reliability": reliability(whole.measured, *labels, *_EVENT)}
+
+    def correction(self, method: str, level: str | None) -> Correction:
+        from calib_cli.kinds.corrections.probabilities import BY_NAME
+
+        return BY_NAME[method](self._column, np.asarray, attrgetter("outcome"))
 
     def diagnose(self, evidence: Evidence) -> Fault:
         return probability_fault(evidence)

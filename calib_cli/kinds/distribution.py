@@ -13,6 +13,7 @@ from calib_cli.inference.shapes import Claim, Count, Mean, Shape, Shares
 from calib_cli.inference.survey import Survey, Surveyed
 from calib_cli.kinds.base import Kind, Used, Whole
 from calib_cli.kinds.columns import missing, single
+from calib_cli.kinds.corrections.base import Correction
 from calib_cli.kinds.faults import BIASED_HIGH, BIASED_LOW, Evidence, Fault, spread_fault
 from calib_cli.kinds.parameters import Parameters, guess_parameters
 from calib_cli.kinds.picks import Contents, Header, Picks
@@ -33,6 +34,10 @@ class Distribution(Kind[Forecast]):
     forecast_options = ("param", "pit")
     other_options = ("family",)
     features = ("@prediction", "@width")
+    uncorrectable = (
+        "PIT values exist only once the outcome is known, so new forecasts have none to correct. "
+        "Name the forecasts themselves, with --family and --param, --quantiles or --samples"
+    )
 
     def __init__(self, picks: Picks, contents: Contents) -> None:
         self.parameters = None
@@ -44,7 +49,7 @@ class Distribution(Kind[Forecast]):
         else:
             self.observe_numbers(picks)
             self.parameters = Parameters(picks)
-            self.score = "crps"
+            self.score, self.corrections = "crps", ("shift-spread",)
             self.display = Display("coverage", {"mean PIT": "pit_mean", "CRPS": "crps"}, "crps")
 
     @classmethod
@@ -114,6 +119,12 @@ class Distribution(Kind[Forecast]):
 
     def curves(self, whole: Whole) -> dict[str, Curve]:
         return pit_curves(whole)
+
+    def correction(self, method: str, level: str | None) -> Correction:
+        from calib_cli.kinds.corrections.spreads import OfFamily
+
+        assert self.parameters
+        return OfFamily(self.parameters)
 
     def diagnose(self, evidence: Evidence) -> Fault:
         if evidence.measured.claims[evidence.worst].tag[0] != _ZERO:

@@ -23,6 +23,7 @@ from calib_cli.inference.shapes import (
 from calib_cli.inference.survey import Survey, Surveyed
 from calib_cli.kinds.base import Kind, Used, Whole
 from calib_cli.kinds.columns import Columns, either, missing
+from calib_cli.kinds.corrections.base import Correction
 from calib_cli.kinds.coverage import Promise
 from calib_cli.kinds.faults import ABOVE, BELOW, DIFFERS, INSIDE, Evidence, Fault, spread_fault
 from calib_cli.kinds.levels import nearest_to, parse_levels, require_levels
@@ -57,6 +58,7 @@ class Interval(Kind[Bounds]):
     forecast_options = ("lower", "upper")
     other_options = ("level",)
     features = ("@prediction", "@width")
+    corrections = ("conformal",)
 
     def __init__(self, picks: Picks, contents: Contents) -> None:
         self.observe_numbers(picks)
@@ -215,6 +217,14 @@ class Interval(Kind[Bounds]):
         if len(self._promises) == 1:
             return {}
         return {"coverage": coverage_curve(whole.measured)}
+
+    def correction(self, method: str, level: str | None) -> Correction:
+        from calib_cli.kinds.corrections.bounds import Margins
+
+        if self.obstacle:
+            raise CalibError("Say what coverage the intervals should have, such as --level 0.9.")
+        levels = [promise.level for promise in self._promises if promise.is_fixed]
+        return Margins(self._sides, levels or None)
 
     def diagnose(self, evidence: Evidence) -> Fault:
         return DIFFERS if self.obstacle else spread_fault(evidence)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ from calib_cli.inference.survey import Survey, Surveyed
 from calib_cli.kinds import faults
 from calib_cli.kinds.base import Kind, Used, Whole
 from calib_cli.kinds.columns import Columns, either, missing, single
+from calib_cli.kinds.corrections.base import Correction
 from calib_cli.kinds.faults import Evidence, Fault
+from calib_cli.kinds.levels import parse_level
 from calib_cli.kinds.outcomes import Classes, Labels, canonical, truth
 from calib_cli.kinds.picks import Contents, Header, Picks
 from calib_cli.kinds.readouts import calibration_errors, curve_of, reliability
@@ -52,11 +55,13 @@ class Multiclass(Kind[Probabilities]):
     label_options = ("observed", "predicted")
     features = ("@confidence",)
     score = "brier"
+    corrections: tuple[str, ...] = ("temperature", "conformal")
+    level_is_asked = True
     display = Display("accuracy", {"Brier": "brier", "ECE": "ece"})
 
     def __init__(self, picks: Picks, contents: Contents) -> None:
         self.classes: Sequence[str] = ()
-        self._columns = None
+        self._columns, self._picks = None, picks
         if "probs" in picks.columns:
             picks.refuse("probs", "predicted", "confidence")
             self._columns = Columns.of(picks.columns["probs"], picks, contents)
@@ -65,7 +70,7 @@ class Multiclass(Kind[Probabilities]):
         picks.refuse("confidence", "classes")
         self._predicted = Labels(picks.require("predicted", "Top-label forecasts"))
         self._confidence = single(picks.require("confidence", "Top-label forecasts"))
-        self.score = "top_label_brier"
+        self.score, self.corrections = "top_label_brier", ("logistic", "isotonic")
         self.display = Display("accuracy", {"ECE": "ece"})
         if "observed" in picks.columns:
             self.outcome = Labels(picks.columns["observed"])
@@ -156,9 +161,9 @@ class Multiclass(Kind[Probabilities]):
         self.occurs = Claims(CLASS, claims, rounding=self.top.claims.rounding, overall_only=many)
 
     def assess(self, rows: Used[Probabilities]) -> Iterator[Shape]:
-        confidence, by_class, predicted = rows.forecast
+        confidence, by_class, _ = rows.forecast
         if by_class is None:
-            right = _same_label(predicted, rows.outcome)
+            right = _top_label_is_right(rows)
             yield Mean("top_label_brier", (confidence - right) ** 2)
         else:
             right, scores = class_scores(by_class, confidence, rows.outcome)
@@ -196,6 +201,26 @@ class Multiclass(Kind[Probabilities]):
                 tabled=True,
             )
         return curves
+
+    def default_correction(self, level: str | None) -> str:
+        return "conformal" if level and self._columns is not None else self.corrections[0]
+
+    def correction(self, method: str, level: str | None) -> Correction:
+        from calib_cli.kinds.corrections.classes import ConformalSets, Temperature
+        from calib_cli.kinds.corrections.probabilities import BY_NAME
+
+        if method == "conformal" and not level:
+            raise CalibError("Say what coverage the sets should have, such as --level 0.9.")
+        if method != "conformal" and level:
+            raise CalibError(
+                f"--level has no use with the {method} correction. It asks for prediction sets, "
+                "which take --method conformal and every class's probability, as --probs."
+            )
+        if self._columns is None:
+            return BY_NAME[method](self._confidence, attrgetter("confidence"), _top_label_is_right)
+        if level:
+            return ConformalSets(self._columns, self.classes, self._picks, parse_level(level))
+        return Temperature(self._columns, self.classes)
 
     def diagnose(self, evidence: Evidence) -> Fault:
         if evidence.any_clear(*TOP) or evidence.measured.claims[evidence.worst].tag[0] != CLASS:
@@ -254,7 +279,8 @@ def class_scores(
     return right, [Mean("brier", brier), Mean("log_loss", log_loss(chance))]
 
 
-def _same_label(predicted: Coded | None, observed: Coded) -> Flags:
+def _top_label_is_right(rows: Used[Probabilities]) -> Flags:
+    predicted, observed = rows.forecast.predicted, rows.outcome
     assert predicted
     ours, theirs = (
         pa.array([canonical(label) for label in coded.labels.to_pylist()], pa.string())

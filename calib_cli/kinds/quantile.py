@@ -13,6 +13,7 @@ from calib_cli.inference.measure import Measured
 from calib_cli.inference.shapes import Claim, Claims, Count, Mean, Role, Shape, Shares
 from calib_cli.kinds.base import Kind, Used, Whole
 from calib_cli.kinds.columns import Columns, missing
+from calib_cli.kinds.corrections.base import Correction
 from calib_cli.kinds.faults import BELOW, INSIDE, Evidence, Fault, spread_fault
 from calib_cli.kinds.interval import coverage_curve
 from calib_cli.kinds.levels import PLACES, nearest_to, parse_levels, require_levels
@@ -37,6 +38,7 @@ class Quantile(Kind[Floats]):
     other_options = ("level",)
     features = ("@prediction", "@width")
     score = "wis"
+    corrections = ("conformal",)
 
     def __init__(self, picks: Picks, contents: Contents) -> None:
         self.observe_numbers(picks)
@@ -151,6 +153,11 @@ class Quantile(Kind[Floats]):
         return ({"coverage": coverage_curve(whole.measured)} if paired else {}) | {
             "hit_rate": hit_rate
         }
+
+    def correction(self, method: str, level: str | None) -> Correction:
+        from calib_cli.kinds.corrections.bounds import Offsets
+
+        return Offsets(self._columns, self.levels)
 
     def diagnose(self, evidence: Evidence) -> Fault:
         return spread_fault(evidence)

@@ -14,6 +14,8 @@ from calib_cli.inference.shapes import Claim, Claims, Mean, Role, Shape, Shares,
 from calib_cli.inference.survey import Survey, Surveyed
 from calib_cli.kinds.base import Kind, Used, Whole
 from calib_cli.kinds.columns import Columns, holds_lists, list_numbers, padded
+from calib_cli.kinds.corrections.base import Correction
+from calib_cli.kinds.corrections.places import Place
 from calib_cli.kinds.faults import Evidence, Fault, spread_fault
 from calib_cli.kinds.picks import Contents, Header, Picks
 from calib_cli.kinds.pit import memberships, pit_curves, pit_metrics, pit_shares
@@ -37,6 +39,7 @@ class Samples(Kind[Floats]):
     features = ("@prediction", "@width")
     fixed_labels = False
     score = "crps"
+    corrections = ("shift-spread",)
     display = Display("coverage", {"mean PIT": "pit_mean", "CRPS": "crps"}, "mean_spread")
 
     def __init__(self, picks: Picks, contents: Contents) -> None:
@@ -121,6 +124,14 @@ class Samples(Kind[Floats]):
                 reading=curves["pit_histogram"].reading,
             )
         return curves
+
+    def correction(self, method: str, level: str | None) -> Correction:
+        from calib_cli.kinds.corrections.spreads import OfDraws
+
+        return OfDraws([Place.of(self._wide) if self._wide else Place([self._name], self._draws)])
+
+    def _draws(self, batch: pa.RecordBatch) -> Floats:
+        return self.read(batch)[0]
 
     def diagnose(self, evidence: Evidence) -> Fault:
         return spread_fault(evidence)

@@ -35,7 +35,7 @@ class Written(Report):
 
     @property
     def files(self) -> list[str]:
-        return files_of(self.run)
+        return [*files_of(self.run), *filter(None, [self.details.get("map")])]
 
     def content(self) -> dict[str, Any]:
         return {

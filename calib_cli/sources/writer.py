@@ -16,8 +16,7 @@ from calib_cli.errors import CalibError
 from calib_cli.sources.atomic import replacing
 from calib_cli.sources.cells import as_text, is_number
 from calib_cli.sources.nested import as_lists, items
-from calib_cli.sources.rows import decoded, rebatch
-from calib_cli.sources.workspace import Workspace
+from calib_cli.sources.workspace import Item, Workspace
 
 _TARGET = re.compile(
     r"(?i).*\.(?:(?P<parquet>parquet|parq|pq)|(?P<text>[ct])sv(?:\.(?P<codec>gz|zst))?)", re.S
@@ -38,21 +37,21 @@ def is_parquet(path: str) -> bool:
 
 
 def write_rows(
-    batches: Iterable[pa.RecordBatch],
-    change: Callable[[pa.RecordBatch], pa.RecordBatch],
+    batches: Iterable[Item],
+    change: Callable[[Item], pa.RecordBatch],
     path: str,
     workspace: Workspace,
 ) -> int:
-    """Write each batch as `change` makes it, in order. Returns the number of rows."""
+    """Write each batch as `change` makes it, in order, all of one schema. Counts the rows."""
     if is_parquet(path):
-        changed = workspace.map(lambda batch: decoded(change(batch)), batches, "Writing", here=True)
+        changed = workspace.map(change, batches, "Writing", here=True)
         with replacing(path) as file:
             return _write_parquet(changed, file)
     found = _TARGET.fullmatch(path.lower())
     separator = "\t" if found and found["text"] == "t" else ","
 
-    def encode(batch: pa.RecordBatch) -> tuple[list[str], int, pa.Buffer]:
-        batch = change(batch)
+    def encode(item: Item) -> tuple[list[str], int, pa.Buffer]:
+        batch = change(item)
         return batch.schema.names, len(batch), _csv_lines(batch.columns, separator)
 
     written = 0
@@ -85,7 +84,6 @@ def _write_parquet(batches: Iterator[pa.RecordBatch], file: BinaryIO) -> int:
     import pyarrow.parquet as pq
 
     first = next(batches)
-    rows = max(len(first), _ROW_GROUP_BYTES * len(first) // max(first.nbytes, 1))
     # Trying a dictionary on floats costs more than writing them.
     coded = [
         field.name
@@ -94,10 +92,22 @@ def _write_parquet(batches: Iterator[pa.RecordBatch], file: BinaryIO) -> int:
     ]
     written = 0
     with pq.ParquetWriter(file, first.schema, use_dictionary=coded) as writer:
-        for batch in rebatch(chain([first], batches), rows):
-            writer.write_batch(batch)
-            written += len(batch)
+        for table in _row_groups(chain([first], batches)):
+            writer.write_table(table)
+            written += len(table)
     return written
+
+
+def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        size += batch.nbytes
+        if size >= _ROW_GROUP_BYTES:
+            yield pa.Table.from_batches(held)
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
 
 
 def _csv_lines(columns: Iterable[pa.Array], separator: str) -> pa.Buffer:
@@ -114,7 +124,13 @@ def _csv_cells(cells: pa.Array, separator: str) -> pa.Array:
         return _csv_cells(cells.dictionary, separator).take(cells.indices)
     if is_number(cells.type):
         return as_text(cells)
-    text = _nested_text(cells) if cells.type.num_fields else as_text(cells)
+    if cells.type.num_fields:
+        text = _nested_text(cells)
+    elif pa.types.is_timestamp(cells.type) and cells.type.tz:
+        # As a label, a time goes without its zone.
+        text = cells.cast(pa.string())
+    else:
+        text = as_text(cells)
     special = pc.match_substring_regex(text, f'[{separator}"\r\n]')
     if not special.true_count:
         return text

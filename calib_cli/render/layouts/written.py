@@ -10,9 +10,13 @@ from calib_cli.report.written import Written
 
 
 def layout(report: Written, most_rows: int) -> Iterator[Block]:
-    yield Headline(
-        f"Wrote {counted(report.rows, 'row')} to {report.out}, with {listing(report.columns)}"
-    )
+    what, corrected = "with", report.details.get("rows_corrected")
+    if corrected is not None:
+        what = f"{'all' if corrected == report.rows else f'{corrected:,}'} with corrected"
+    rows = counted(report.rows, "row")
+    yield Headline(f"Wrote {rows} to {report.out}, {what} {listing(report.columns)}")
     yield reading_line(report.run, None)
     for name, count in list(report.counts.items())[:most_rows]:
         yield Paragraph(f"{name}: {rows_text(count)}" if name else rows_text(count), muted=True)
+    if len(report.counts) > most_rows:
+        yield Paragraph(f"… and {counted(len(report.counts) - most_rows, 'more model')}.", True)

@@ -1,0 +1,110 @@
+"""Corrections of one probability: that of an event, or of the top label being right."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from calib_cli.kinds.base import Used
+from calib_cli.kinds.columns import Columns
+from calib_cli.kinds.corrections.base import Correction, Fit, Fits, TooFewError, effective_rows
+from calib_cli.kinds.corrections.places import Place
+from calib_cli.maths import ranking
+from calib_cli.maths.arrays import Flags, Floats, Integers
+from calib_cli.report.text import counted, number
+
+_NEARLY_CERTAIN = 2.0**-53
+
+
+class OneProbability(Correction):
+    fewest: int
+    """Rows of each outcome."""
+
+    def __init__(
+        self,
+        column: Columns,
+        chance: Callable[[Any], Floats],
+        happened: Callable[[Used[Any]], Flags],
+    ) -> None:
+        super().__init__([Place.of(column)])
+        self._chance, self._happened = chance, happened
+
+    def values(self, forecast: Any) -> Floats:
+        return self._chance(forecast)[None]
+
+    def gather(self, rows: Used[Any]) -> Floats:
+        return np.vstack([self._chance(rows.forecast), self._happened(rows)])
+
+    def _pooled(
+        self, gathered: Floats, weight: Floats | None, counts: Flags | bool = True, rule: str = ""
+    ) -> tuple[Floats, Floats, Floats]:
+        p, event = gathered
+        for outcome in (0, 1):
+            rows = (event == outcome) & counts
+            own = None if weight is None else weight[rows]
+            if effective_rows(int(rows.sum()), own) < self.fewest:
+                raise TooFewError(f"{self.fewest} rows of each outcome{rule}")
+        return ranking.pool(p, event, weight)
+
+
+class Logistic(OneProbability):
+    """logit p′ = intercept + slope · logit p. A probability of exactly 0 or 1 stays."""
+
+    name = "logistic"
+    fewest = 10
+    sizes = {"slope": 1, "intercept": 1}  # noqa: RUF012
+
+    def fit(self, gathered: Floats, weight: Floats | None) -> Fit:
+        unsure = (gathered[0] > 0) & (gathered[0] < 1)
+        rule = "" if unsure.all() else " whose probability is neither 0 nor 1"
+        found = ranking.logistic_calibration(*self._pooled(gathered, weight, unsure, rule))
+        # Outcomes that p separates perfectly, or a single value of p, show no slope.
+        line = (1.0, found.intercept) if np.isnan(found.slope) else (found.slope, found.offset)
+        return {"slope": np.array(line[:1]), "intercept": np.array(line[1:])}
+
+    def mend(self, rows: Used[Any], fits: Fits, codes: Integers) -> Floats:
+        p = self.values(rows.forecast)
+        line = fits.by_row("intercept", codes) + fits.by_row("slope", codes) * special.logit(p)
+        moved = np.clip(special.expit(line), np.finfo(float).tiny, 1 - _NEARLY_CERTAIN)
+        return np.where((p == 0) | (p == 1), p, moved)
+
+    def describe(self, fit: Fit) -> str:
+        return f"slope {number(fit['slope'][0])}, intercept {number(fit['intercept'][0])}"
+
+
+class Isotonic(OneProbability):
+    """The rising steps that fit best, joined by straight lines."""
+
+    name = "isotonic"
+    fewest = 50
+    sizes = {"from": None, "to": None}  # noqa: RUF012
+
+    def fit(self, gathered: Floats, weight: Floats | None) -> Fit:
+        values, totals, events = self._pooled(gathered, weight)
+        # No number of rows shows an outcome to be impossible.
+        half_row = 0.5 / gathered.shape[1]
+        rates = np.clip(ranking.isotonic(totals, events), half_row, 1 - half_row)
+        starts = ranking.run_starts(rates)
+        knots = np.union1d(starts, np.append(starts[1:], len(rates)) - 1)
+        return {"from": values[knots], "to": rates[knots]}
+
+    def mend(self, rows: Used[Any], fits: Fits, codes: Integers) -> Floats:
+        p, moved = self._chance(rows.forecast), np.empty((1, len(codes)))
+        for fit, own in fits.each(codes):
+            moved[0, own] = np.interp(p[own], fit["from"], fit["to"])
+        # Between knots that are all but equal, the line's slope can overflow.
+        return np.clip(moved, 0, 1)
+
+    def describe(self, fit: Fit) -> str:
+        return counted(len(np.unique(fit["to"])), "step")
+
+    def is_sound(self, fit: Fit) -> bool:
+        return (
+            super().is_sound(fit)
+            and len(fit["from"]) == len(fit["to"])
+            and all((np.diff([0, *knots, 1]) >= 0).all() for knots in fit.values())
+        )
+
+
+BY_NAME = {method.name: method for method in (Logistic, Isotonic)}

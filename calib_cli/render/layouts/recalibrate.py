@@ -1,0 +1,177 @@
+"""Before and after on the held-out rows, then the correction that was saved."""
+
+import shlex
+from collections.abc import Iterator
+
+import numpy as np
+
+from calib_cli.render.document import Block, Column, Command, Heading, Headline, Paragraph, Table
+from calib_cli.render.layouts.common import (
+    reading_line,
+    rows_text,
+    settings_table,
+    slices_table,
+    status_text,
+)
+from calib_cli.report.recalibrate import (
+    EFFECTS,
+    HARMS,
+    HELPS,
+    MENDED,
+    UNCHECKED,
+    Check,
+    ModelCorrection,
+    RecalibrateReport,
+    worst_of,
+)
+from calib_cli.report.slices import STATUS_WORDS, Slices, Status
+from calib_cli.report.text import UNDEFINED, counted, number, percent, share_places
+
+_MOST_MODELS_IN_FULL = 4
+
+
+def layout(report: RecalibrateReport, most_rows: int) -> Iterator[Block]:
+    models = sorted(report.models, key=lambda model: -EFFECTS.index(model.effect))
+    if len(models) == 1:
+        yield Headline(_answer(models[0], report.method))
+        line = f"{reading_line(report.run, None).text} · {rows_text(models[0].rows)}"
+        yield Paragraph(line, muted=True)
+        yield from _model(models[0], most_rows)
+    else:
+        helped = sum(model.effect in (MENDED, HELPS) for model in models)
+        yield Headline(f"The {report.method} correction helps {helped:,} of {len(models):,} models")
+        yield reading_line(report.run, None)
+        yield _models(models[:most_rows])
+        for model in models[:_MOST_MODELS_IN_FULL]:
+            yield Heading(model.name or "")
+            yield Paragraph(_answer(model, report.method) + ".")
+            yield from _model(model, most_rows)
+        yield from _more(len(models) - _MOST_MODELS_IN_FULL, "model")
+    yield from _next_step(report)
+
+
+def appendix(report: RecalibrateReport) -> Iterator[Block]:
+    yield settings_table(report.run)
+
+
+def _answer(model: ModelCorrection, method: str) -> str:
+    if model.check is None:
+        return (
+            f"The {method} correction is fitted but not checked: "
+            "too few rows or clusters to hold any out"
+        )
+    return f"The {method} correction {_effect(model.check)}"
+
+
+def _effect(check: Check) -> str:
+    verdicts = f"{check.before.verdict} before, {check.after.verdict} after"
+    failed, fails = (audit.status == Status.FAIL for audit in check.audits.values())
+    before, after = check.scores
+    if check.effect == MENDED:
+        passes = check.after.status == Status.PASS
+        return f"{'mends these forecasts' if passes else 'clears the failure'}: {verdicts}"
+    if check.effect == HELPS:
+        if fails or check.settled:
+            return "helps, but the forecasts still fail" if fails else f"helps: {verdicts}"
+        return f"lowers {check.score} by {1 - after / before:.0%}, though nothing failed"
+    if check.effect == HARMS:
+        worse = f"{check.score} worsens from {number(before)} to {number(after)}"
+        return f"does not help: {verdicts if fails and not failed else worse}"
+    return f"does not help: {'the forecasts still fail' if fails else 'nothing failed without it'}"
+
+
+def _models(models: list[ModelCorrection]) -> Table:
+    rows, statuses = [], []
+    score = next((model.check.score for model in models if model.check), "") or "score"
+    for model in models:
+        check, effect = model.check, model.effect.replace("_", " ")
+        verdicts = [a.verdict for a in check.audits.values()] if check else [UNDEFINED] * 2
+        scores = " → ".join(map(number, check.scores)) if check else UNDEFINED
+        rows.append([model.name or "", *verdicts, scores, effect])
+        statuses.append({MENDED: "pass", HARMS: "fail"}.get(model.effect))
+    words = [Column(header, False) for header in ("model", "before", "after")]
+    return Table([*words, Column(score, spare=1), Column("", False)], rows, statuses)
+
+
+def _model(model: ModelCorrection, most_rows: int) -> Iterator[Block]:
+    if model.check:
+        yield from _check(model.check, most_rows)
+    yield Heading(f"The correction, fitted on all {counted(model.overall.rows, 'row')}")
+    fits = [model.overall, *sorted(model.groups, key=lambda group: -group.rows)[:most_rows]]
+    title = ", ".join(fits[-1].where)
+    rows = [[fit.label, f"{fit.rows:,}", fit.words or "as overall: too small"] for fit in fits]
+    yield Table([Column(title, False), Column("n"), Column("correction", False)], rows)
+    yield from _more(len(model.groups) - most_rows, "group")
+
+
+def _check(check: Check, most_rows: int) -> Iterator[Block]:
+    before, after = check.before, check.after
+    yield Heading(f"Before → after, on {counted(after.rows.used, 'row')} that the fit did not see")
+    overall = before.all_slices[0], after.all_slices[0], 0
+    if not after.tables:
+        yield _side_by_side("", [overall], check)
+    for old, new in zip(before.tables, after.tables, strict=True):
+        if old.labels == new.labels:
+            pairs = ((old, new, index) for index in worst_of(old, new, most_rows).tolist())
+            yield _side_by_side(new.title, [overall, *pairs], check)
+        else:
+            # Bins of the forecast itself move with the correction.
+            shown = np.sort(new.worst_first()[:most_rows]).tolist()
+            rows = [(new.labels[index], new, index, None) for index in shown]
+            yield slices_table(f"{new.title}, after", rows, after.display)
+        yield from _more(len(new) - most_rows, "slice")
+    for table in after.all_slices:
+        if table.findings:
+            index = int(table.worst_first()[0])
+            finding = table.findings[index]
+            yield Paragraph(f"Failing after, {table.condition(index)}: {finding.evidence}.")
+            break
+    if after.obstacle:
+        yield Paragraph(f"The verdict after is open: {after.obstacle}.")
+
+
+def _side_by_side(title: str, places: list[tuple[Slices, Slices, int]], check: Check) -> Table:
+    digits, rows = share_places(float(places[0][1].promised[0])), []
+    for *pair, index in places:
+        scores = (table.metrics.get(check.score) for table in pair)
+        promised = dict.fromkeys(percent(float(table.promised[index]), digits) for table in pair)
+        rows.append(
+            [
+                pair[1].labels[index],
+                f"{pair[1].n[index]:,}",
+                " → ".join(percent(float(table.headline.value[index]), digits) for table in pair),
+                " → ".join(promised),
+                " → ".join(number(float(score.value[index])) for score in scores if score),
+                " → ".join(_status(table, index) for table in pair),
+            ]
+        )
+    columns = [
+        Column(title, False),
+        Column("n", spare=3),
+        Column(check.after.display.rate),
+        Column("promised", spare=2),
+        Column(check.score.partition("@")[0].replace("interval_", ""), spare=1),
+        Column("", False),
+    ]
+    return Table(columns, rows, [STATUS_WORDS[new.status[index]] for _, new, index in places])
+
+
+def _status(table: Slices, index: int) -> str:
+    return "unclear" if table.status[index] == Status.INCONCLUSIVE else status_text(table, index)
+
+
+def _more(count: int, noun: str) -> Iterator[Block]:
+    if count > 0:
+        yield Paragraph(f"… and {counted(count, 'more ' + noun)}. The JSON has all.", muted=True)
+
+
+def _next_step(report: RecalibrateReport) -> Iterator[Block]:
+    if report.path is None:
+        yield Paragraph("Nothing was saved. To keep the correction, add --save MAP.")
+        return
+    if not any(model.effect in (MENDED, HELPS, UNCHECKED) for model in report.models):
+        yield Paragraph(f"Saved to {report.path}, though these rows give no reason to apply it.")
+        return
+    does = f"add a {report.new_column} to" if report.new_column else "correct"
+    yield Paragraph(f"Saved to {report.path}. To {does} new forecasts:")
+    yield Command(f"calib apply {shlex.quote(report.path)} FILE --out corrected.parquet")

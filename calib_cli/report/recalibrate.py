@@ -1,0 +1,157 @@
+"""The report of `calib recalibrate`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from calib_cli.maths.arrays import Integers
+from calib_cli.report.audit import ModelAudit, RowCount, Run, files_of, merged_notices
+from calib_cli.report.base import Report
+from calib_cli.report.slices import Slices, Status, Where
+
+MENDED, HELPS, UNCHECKED, NO_HELP, HARMS = EFFECTS = (
+    "mended",
+    "helps",
+    "unchecked",
+    "no_help",
+    "harms",
+)
+"""From best to worst."""
+
+_SAME_SCORE = 0.01
+"""A relative change too small to call one."""
+
+
+class FitSummary(NamedTuple):
+    where: Where
+    label: str
+    rows: int
+    fit: dict[str, list[float]] | None
+    """None for a group that falls back to the overall correction."""
+    words: str
+
+    def content(self) -> dict[str, Any]:
+        return {"where": self.where, "n": self.rows, "parameters": self.fit}
+
+
+class Check(NamedTuple):
+    """Two audits of the held-out rows."""
+
+    before: ModelAudit
+    after: ModelAudit
+    score: str
+
+    @property
+    def audits(self) -> dict[str, ModelAudit]:
+        return {"before": self.before, "after": self.after}
+
+    @property
+    def scores(self) -> list[float]:
+        metrics = (audit.all_slices[0].metrics.get(self.score) for audit in self.audits.values())
+        return [float(metric.value[0] if metric else "nan") for metric in metrics]
+
+    @property
+    def failing(self) -> list[int]:
+        return [sum(len(t.findings) for t in audit.all_slices) for audit in self.audits.values()]
+
+    @property
+    def settled(self) -> bool:
+        """Whether forecasts that looked off, though not surely so, now pass."""
+        return self.after.status == Status.PASS and bool(self.before.all_slices[0].doubtful[0])
+
+    @property
+    def effect(self) -> str:
+        failed, fails = (audit.status == Status.FAIL for audit in self.audits.values())
+        if failed != fails:
+            return HARMS if fails else MENDED
+        before, after = self.scores
+        if after > before * (1 + _SAME_SCORE):
+            return HARMS
+        fewer = self.failing[1] < self.failing[0]
+        return HELPS if fewer or self.settled or after < before * (1 - _SAME_SCORE) else NO_HELP
+
+
+@dataclass(repr=False, eq=False)
+class ModelCorrection:
+    name: str | None
+    rows: RowCount
+    overall: FitSummary
+    groups: Sequence[FitSummary]
+    check: Check | None
+    """None if there are too few rows, or clusters, to hold any out."""
+    notices: list[str]
+
+    @property
+    def effect(self) -> str:
+        return self.check.effect if self.check else UNCHECKED
+
+    def content(self) -> dict[str, Any]:
+        small, check = [group.rows for group in self.groups if group.fit is None], self.check
+        return {
+            "name": self.name,
+            "effect": self.effect,
+            "rows": self.rows.content(),
+            "correction": {
+                "overall": self.overall.content(),
+                "groups": (group.content() for group in self.groups),
+                "fallen_back": {"groups": len(small), "rows": sum(small)},
+            },
+            "score": (check and check.score) or None,
+            "before": check and check.before.content(),
+            "after": check and check.after.content(),
+            "notices": self.notices,
+        }
+
+
+@dataclass(repr=False, eq=False)
+class RecalibrateReport(Report):
+    run: Run
+    method: str
+    level: float | None
+    new_column: str
+    """Where `apply` puts the result, if not in the forecasts' own columns."""
+    path: str | None
+    models: Sequence[ModelCorrection]
+    saved: dict[str, Any]
+    """The map, as it is written to `path`."""
+
+    def __repr__(self) -> str:
+        return f"<RecalibrateReport of {self.run.kind} forecasts: {self.effect}>"
+
+    @property
+    def effect(self) -> str:
+        """mended, helps, unchecked, no_help or harms: the worst of the models'."""
+        return max((model.effect for model in self.models), key=EFFECTS.index)
+
+    @property
+    def notices(self) -> list[str]:
+        return merged_notices(self.run, [(model.name, model.notices) for model in self.models])
+
+    @property
+    def files(self) -> list[str]:
+        return files_of(self.run)
+
+    def content(self) -> dict[str, Any]:
+        return {
+            "command": "recalibrate",
+            "effect": self.effect,
+            **self.run.content(),
+            "method": self.method,
+            "level": self.level,
+            "map": self.path,
+            "models": [model.content() for model in self.models],
+        }
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        for model in self.models:
+            for stage, audit in model.check.audits.items() if model.check else ():
+                for table in audit.all_slices:
+                    yield from ({"model": model.name, "stage": stage, **r} for r in table.records())
+
+
+def worst_of(before: Slices, after: Slices, most: int) -> Integers:
+    """The slices to show, in their own order: those that fail after, then the worst before."""
+    keys = -before.severity.round(9), before.status != Status.FAIL, after.status != Status.FAIL
+    return np.sort(np.lexsort(keys)[:most])
