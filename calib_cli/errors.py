@@ -41,10 +41,13 @@ class Limit(Enum):
     BINS = (1_000, "bins")
     THREADS = (256, "threads")
 
+    def __init__(self, most: int, unit: str) -> None:
+        self.most, self.unit = most, unit
+
     def check(self, count: int, subject: str, fix: str = "") -> None:
-        most, unit = self.value
-        if count > most:
-            raise CalibError(f"{subject} is past the limit of {most:,} {unit}. {fix}".strip())
+        if count > self.most:
+            message = f"{subject} is past the limit of {self.most:,} {self.unit}. {fix}"
+            raise CalibError(message.strip())
 
 
 def quoted(text: object, most: int = 60) -> str:

@@ -1,6 +1,6 @@
 """From data and options to a plan: read, filter, pivot and join, then bind each model's kind."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -18,7 +18,7 @@ from calib_cli.report.text import counted
 from calib_cli.sources.cells import number_in
 from calib_cli.sources.csv_file import Roles
 from calib_cli.sources.join import join
-from calib_cli.sources.names import is_row_index
+from calib_cli.sources.names import Names, is_row_index
 from calib_cli.sources.nested import is_list, items
 from calib_cli.sources.pivot import Pivot, varying_columns
 from calib_cli.sources.rows import Rows, unique
@@ -59,10 +59,10 @@ class _Binder:
         picked = (
             name for pick in request.picked() for name in (*pick.names, pick.label_column) if name
         )
-        self.forecasts = [name for name in unique(picked) if name not in self.outcomes]
+        self.forecasts = _without(unique(picked), self.outcomes)
         self.is_long = bool(request.long) and not is_list(request.source.types[request.long or ""])
         automatic = request.cluster is None and isinstance(request.options, TestOptions)
-        self.times = clustering.time_columns(request.source.names) if automatic else {}
+        self.times = clustering.time_columns(self._unclaimed()) if automatic else {}
         self.long_columns: Sequence[str] = ()
         self.shared_key: Sequence[str] = ()
         self.input: dict[str, Any] = {"files": request.source.files}
@@ -87,7 +87,10 @@ class _Binder:
                 *request.identity,
             ]
         )
-        self.unnamed = [name for name in request.source.stored if name not in self.named]
+
+    def _unclaimed(self) -> Names:
+        claimed = {*self.forecasts, *self.outcomes, *self.request.ignored}
+        return self.request.source.names.without(claimed)
 
     def plan(self) -> Plan:
         request = self.request
@@ -161,7 +164,7 @@ class _Binder:
             if name not in request.joined
         ]
         everything = self.others != "unread" or (self.is_long and not request.identity)
-        optional = [name for name in self.unnamed if name not in columns and everything]
+        optional = _without(source.stored, columns) if everything else []
         rows = source.read(
             [*columns, *optional], self._roles(optional), [*optional, *self.times.values()]
         )
@@ -254,9 +257,7 @@ class _Binder:
         ]
         identity = unique([*identity, *request.model_columns])
         carried = [*self.named, *(identity if self.others != "unread" else ())]
-        carried = [
-            name for name in unique(carried) if name in rows.types and name not in (label, *values)
-        ]
+        carried = _without((n for n in unique(carried) if n in rows.types), [label, *values])
         pivoted = Pivot(identity, label, values, carried).apply(rows, self.workspace)
         self.input["identity"], self.long_columns = identity, [label, *values]
         if self._in_pieces(pivoted, label):
@@ -342,3 +343,8 @@ class _Binder:
             **guessed,
             **{key: value for key, value in request.reading.items() if value},
         }
+
+
+def _without(names: Iterable[str], unwanted: Iterable[str]) -> list[str]:
+    dropped = set(unwanted)
+    return [name for name in names if name not in dropped]

@@ -1,7 +1,17 @@
 """The layouts that common forecasting and ML libraries write, as the options that read them."""
 
 from collections.abc import Mapping
+from enum import Enum, auto
 from typing import Any, NamedTuple
+
+
+class Rank(Enum):
+    """How a layout stands to the usual names, such as lower and upper."""
+
+    FIRST = auto()
+    EQUAL = auto()
+    """Its names could be those of ordinary features."""
+    LAST = auto()
 
 
 class Producer(NamedTuple):
@@ -13,12 +23,13 @@ class Producer(NamedTuple):
     """Columns that must hold just this value, once --where has been applied."""
     unmixed: tuple[str, ...] = ()
     """Columns whose values are different quantities, never to be pooled."""
+    repeated: str = ""
+    """A column whose values must recur, or else it numbers rows and not draws."""
     doubt: str = ""
     """Why this reading is offered, and not taken unasked."""
     note: str = ""
     """Shown if the level is left unknown."""
-    last_resort: bool = False
-    """Tried only when nothing else fits."""
+    rank: Rank = Rank.FIRST
 
 
 def _long(option: str, value: str, label: str, **more: Any) -> dict[str, Any]:
@@ -66,23 +77,11 @@ PRODUCERS = (
         doubt=_NO_FAMILY,
     ),
     Producer("AutoGluon", "item_id timestamp mean 0.5", {"quantiles": "*"}),
-    Producer("Darts", "{name}_s0 {name}_s1", {"samples": "{name}_s{n}"}),
+    Producer("Darts", "{name}_s0 {name}_s1 {name}_s2", {"samples": "{name}_s{n}"}, rank=Rank.EQUAL),
     Producer(
         "sktime",
         "{name}_*_lower {name}_*_upper",
         {"lower": "{name}_*_lower", "upper": "{name}_*_upper"},
-    ),
-    *(
-        Producer(
-            "sktime",
-            f"('{{name}}',_{level},_'lower')",
-            {side: f"('{{name}}', {level}, '{side}')" for side in ("lower", "upper")},
-        )
-        for level in ("*", "'*'")
-    ),
-    *(
-        Producer("sktime", f"('{{name}}',_{level})", {"quantiles": f"('{{name}}', {level})"})
-        for level in ("*", "'*'")
     ),
     *(
         Producer(
@@ -99,20 +98,30 @@ PRODUCERS = (
         "predicted quantile_level",
         _long("quantiles", "predicted", "quantile_level"),
     ),
-    Producer("scoringutils", "predicted sample_id", _long("samples", "predicted", "sample_id")),
+    Producer(
+        "scoringutils",
+        "predicted sample_id",
+        _long("samples", "predicted", "sample_id"),
+        repeated="sample_id",
+    ),
     Producer(
         "scoringutils", "predicted predicted_label", _long("probs", "predicted", "predicted_label")
     ),
     Producer("scoringutils", "prediction quantile", _long("quantiles", "prediction", "quantile")),
-    Producer("scoringutils", "prediction sample", _long("samples", "prediction", "sample")),
-    Producer("scoringutils", "predicted observed", {"prob": "predicted"}, last_resort=True),
-    Producer("scoringutils", "prediction true_value", {"prob": "prediction"}, last_resort=True),
+    Producer(
+        "scoringutils",
+        "prediction sample",
+        _long("samples", "prediction", "sample"),
+        repeated="sample",
+    ),
+    Producer("scoringutils", "predicted observed", {"prob": "predicted"}, rank=Rank.LAST),
+    Producer("scoringutils", "prediction true_value", {"prob": "prediction"}, rank=Rank.LAST),
     Producer(
         "a forecast hub",
         "quantile value",
         _long("quantiles", "value", "quantile"),
         unmixed=("type",),
-        last_resort=True,
+        rank=Rank.LAST,
     ),
     Producer(
         "tidymodels",
@@ -197,9 +206,11 @@ PRODUCERS = (
         for name in _LOC_SCALE
     ),
     Producer("NGBoost", "loc scale df", _family("student_t", df="df", loc="loc", scale="scale")),
-    Producer("NGBoost", "s scale !loc", _family("lognormal", median="scale", sdlog="s")),
+    Producer(
+        "NGBoost", "s scale !loc", _family("lognormal", median="scale", sdlog="s"), rank=Rank.EQUAL
+    ),
     *(
-        Producer("NGBoost", needs, options, doubt=_NO_FAMILY, last_resort=True)
+        Producer("NGBoost", needs, options, doubt=_NO_FAMILY, rank=Rank.LAST)
         for needs, options in (
             ("alpha beta", _family("gamma", shape="alpha", rate="beta")),
             ("shape scale", _family("weibull", shape="shape", scale="scale")),
@@ -239,3 +250,5 @@ TARGET_TIME_NAMES = (
     "date",
 )
 HORIZON_NAMES = ("horizon", "lead_time")
+EVERYDAY_NAMES = frozenset({"date", "timestamp", "lead_time"})
+"""Orders and bookings have these too, so two of them together show no forecast horizon."""

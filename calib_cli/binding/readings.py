@@ -1,22 +1,21 @@
 """The one way to read a table as forecasts. Where there are two, it stops and offers both."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
-from calib_cli.binding.producers import OUTCOME_NAMES, PRODUCERS, Producer
+from calib_cli.binding.producers import OUTCOME_NAMES, PRODUCERS, Producer, Rank
 from calib_cli.errors import CalibError, listing, quoted, suggestion
 from calib_cli.kinds import KINDS
 from calib_cli.kinds.base import Kind
+from calib_cli.kinds.parameters import family_named
 from calib_cli.kinds.patterns import is_pattern, matches
-from calib_cli.kinds.picks import Header
+from calib_cli.kinds.picks import DOUBT, Header
 from calib_cli.options import as_flags, flag
 from calib_cli.sources.names import Names, fold
 from calib_cli.sources.where import Clause
 
 Given = Mapping[str, Any]
-Peek = Callable[[str], list[str]]
-"""The distinct values of a column, once --where has been applied."""
 
 _MOST_CHOICES = 12
 _EXAMPLES = (
@@ -25,13 +24,24 @@ _EXAMPLES = (
     "--prob COL",
     "--probs 'p_*'",
     "--family normal --param loc=COL --param scale=COL",
-    "(calib audit --help lists the other kinds)",
 )
+
+
+class Peek(Protocol):
+    """A look at the rows, for what the columns' names leave open."""
+
+    def values(self, columns: Sequence[str]) -> list[tuple[str, ...]]:
+        """The distinct combinations, once --where has been applied."""
+
+    def repeats(self, column: str) -> bool: ...
+
+    def outcomes(self) -> list[str]: ...
 
 
 class Reading(NamedTuple):
     options: Given
     producer: Producer | None = None
+    doubt: str = ""
 
 
 def options_of(kind: type[Kind[Any]]) -> set[str]:
@@ -40,6 +50,10 @@ def options_of(kind: type[Kind[Any]]) -> set[str]:
 
 def kind_options() -> set[str]:
     return {option for kind in KINDS.values() for option in options_of(kind)}
+
+
+def forecast_options() -> set[str]:
+    return {option for kind in KINDS.values() for option in kind.forecast_options}
 
 
 def kinds_taking(options: Given) -> list[type[Kind[Any]]]:
@@ -68,35 +82,50 @@ def refuse_unused(options: Given) -> CalibError:
     )
 
 
-def choose(header: Header, peek: Peek, outcomes: Callable[[], Sequence[str]]) -> Reading:
+def choose(header: Header, peek: Peek) -> Reading:
     """The user's options, with what they leave open filled in from the columns' names."""
     given = header.given
-    forecast_options = {option for kind in KINDS.values() for option in kind.forecast_options}
-    named = {option: given[option] for option in given if option in forecast_options}
-    found = list(_producers(header, peek, named))
+    named = {option: given[option] for option in given if option in forecast_options()}
+    if not kinds_taking(given):
+        raise refuse_unused(given)
+    layouts = list(_producers(header, peek, named))
     if named:
-        return _merged(given, found[0] if len(found) == 1 else Reading({}))
-    attempts: list[Callable[[], list[Reading]]] = [
-        lambda: [r for r in found if r.producer and not r.producer.last_resort],
-        lambda: [Reading(o) for kind in KINDS.values() for o in kind.guess(header)],
-        lambda: found,
-        lambda: [
-            Reading(o)
-            for kind in KINDS.values()
-            for o in kind.guess_by_outcomes(header, outcomes())
-        ],
-    ]
+        fitting = [r for r in layouts if kinds_taking({**r.options, **given})]
+        return _merged(given, fitting[0] if len(fitting) == 1 else Reading({}))
+    offered: list[Reading] = []
     unsuited: list[Reading] = []
-    for attempt in attempts:
-        readings = list(
-            {as_flags(r.options): r for r in attempt() if _agrees(r.options, given)}.values()
-        )
-        if suited := [r for r in readings if kinds_taking({**r.options, **given})]:
-            return _merged(given, _only(_most_specific(suited, given), given, header.names.place))
-        unsuited = unsuited or readings
+    for found in _by_precedence(layouts, header, peek):
+        agreeing = (r for r in found if _agrees(r.options, given))
+        readings = {as_flags(r.options): r for r in agreeing}.values()
+        suited = [r for r in readings if kinds_taking({**r.options, **given})]
+        if sure := [r for r in suited if not r.doubt or _settles(given, r)]:
+            return _merged(given, _only(_most_specific(sure, given), header.names.place))
+        offered, unsuited = offered or suited, unsuited or list(readings)
+    if offered:
+        raise _question(offered[0].doubt, offered, header.names.place)
     if unsuited and "kind" not in given:
         raise refuse_unused({**unsuited[0].options, **given})
     raise _nothing_found(header)
+
+
+def _by_precedence(layouts: list[Reading], header: Header, peek: Peek) -> Iterator[list[Reading]]:
+    """Of two readings with the same options, the later one counts: a producer knows its traps."""
+    ranked = {rank: [r for r in layouts if r.producer and r.producer.rank is rank] for rank in Rank}
+    yield [reading for reading in ranked[Rank.FIRST] if not reading.doubt]
+    usual = _guessed(options for kind in KINDS.values() for options in kind.guess(header))
+    yield [*usual, *ranked[Rank.FIRST], *ranked[Rank.EQUAL]]
+    yield ranked[Rank.LAST]
+    outcomes = peek.outcomes()
+    yield _guessed(o for kind in KINDS.values() for o in kind.guess_by_outcomes(header, outcomes))
+
+
+def _guessed(guesses: Iterable[dict[str, Any]]) -> list[Reading]:
+    return [Reading(options, doubt=options.pop(DOUBT, "")) for options in guesses]
+
+
+def _settles(given: Given, reading: Reading) -> bool:
+    """--family answers a doubt about the family, and --kind one about columns being forecasts."""
+    return "family" in given or ("kind" in given and reading.producer is None)
 
 
 def _nothing_found(header: Header) -> CalibError:
@@ -114,39 +143,37 @@ def _nothing_found(header: Header) -> CalibError:
         _EXAMPLES if len(kinds) != 1 else [f"{flag(o)} COL" for o in kinds[0].forecast_options]
     )
     return CalibError(
-        f"Cannot tell which columns of {place} are forecasts. It has: {columns}. Name them, as in:",
+        f"Cannot tell which columns of {place} are forecasts. It has: {columns}. Name them "
+        "with options such as these; --help lists the rest:",
         choices,
     )
 
 
 def _agrees(options: Given, given: Given) -> bool:
+    spellings: dict[str, Callable[[str], object]] = {"family": family_named, "long": fold}
     return all(
-        fold(options[key]) == fold(given[key])
-        for key in ("family", "long")
+        same(options[key]) == same(given[key])
+        for key, same in spellings.items()
         if key in options and key in given
     )
 
 
 def _most_specific(readings: list[Reading], given: Given) -> list[Reading]:
     """`--positive` picks one class's column over all the classes'."""
-    return (
-        [r for r in readings if "prob" in r.options]
-        if "positive" in given and len(readings) > 1 and any("prob" in r.options for r in readings)
-        else readings
-    )
+    return [r for r in readings if "positive" in given and "prob" in r.options] or readings
 
 
-def _only(readings: list[Reading], given: Given, place: str) -> Reading:
-    doubts = [r.producer.doubt for r in readings if r.producer and r.producer.doubt]
-    if len(readings) == 1 and (not doubts or "family" in given):
-        return readings[0]
-    reason = (
-        doubts[0]
-        if len(doubts) == len(readings)
-        else "its columns can be read in more than one way"
-    )
+def _only(readings: list[Reading], place: str) -> Reading:
+    if len(readings) > 1:
+        raise _question("its columns can be read in more than one way", readings, place)
+    return readings[0]
+
+
+def _question(reason: str, readings: list[Reading], place: str) -> CalibError:
     choices = [as_flags(reading.options) for reading in readings[:_MOST_CHOICES]]
-    raise CalibError(f"{place}: {reason}. Add the options for the right reading:", choices)
+    return CalibError(
+        f"{place}: {reason}. Add the options for the right reading, or name other columns:", choices
+    )
 
 
 def _merged(given: Given, reading: Reading) -> Reading:
@@ -155,21 +182,22 @@ def _merged(given: Given, reading: Reading) -> Reading:
 
 
 def _producers(header: Header, peek: Peek, named: Given) -> Iterator[Reading]:
-    text = "\n".join(map(fold, header.names))
-    present = [
-        p for p in PRODUCERS if all(_has(need, header.names, text) for need in p.needs.split())
-    ]
-    for column in dict.fromkeys(name for producer in present for name in producer.unmixed):
-        _refuse_mixture(header.names.find(column), peek, present)
-    for producer in present:
+    """The layouts that the table has, and that agree with the columns which the user named."""
+    names, text = header.names, "\n".join(map(fold, header.names))
+    present = []
+    for producer in PRODUCERS:
         options = {key: _filled(value, header.given) for key, value in producer.options.items()}
-        if None in options.values() or any(
-            fold(str(options.get(k))) != fold(str(v)) for k, v in named.items()
+        if (
+            None not in options.values()
+            and all(fold(str(options.get(key))) == fold(str(named[key])) for key in named)
+            and all(_has(need, names, text) for need in producer.needs.split())
+            and (not producer.repeated or peek.repeats(names.require(producer.repeated, "")))
         ):
-            continue
-        held = {column: peek(header.names.require(column, "")) for column in producer.when}
-        if all(list(map(fold, held[column])) == [value] for column, value in producer.when.items()):
-            yield Reading(options, producer)
+            present.append((producer, options))
+    held = _unmixed_values([producer for producer, _ in present], names, peek)
+    for producer, options in present:
+        if producer.when.items() <= held.items():
+            yield Reading(options, producer, producer.doubt)
 
 
 def _filled(value: Any, given: Given) -> Any:
@@ -189,25 +217,35 @@ def _has(need: str, names: Names, all_names: str) -> bool:
     return found != need.startswith("!")
 
 
-def _refuse_mixture(column: str | None, peek: Peek, present: Sequence[Producer]) -> None:
-    if column is None:
-        return
-    values = peek(column)
-    readable = {value for p in present for name, value in p.when.items() if name == fold(column)}
-    usable = [value for value in values if not readable or fold(value) in readable]
-    if not usable and values:
+def _unmixed_values(present: Sequence[Producer], names: Names, peek: Peek) -> dict[str, str]:
+    """The one value of each column that says what is forecast. Several stop the run."""
+    columns = {key: name for p in present for key in p.unmixed if (name := names.find(key))}
+    if not columns:
+        return {}
+    found = peek.values(list(columns.values()))
+    held = {values: dict(zip(columns, map(fold, values), strict=True)) for values in found}
+    usable = [v for v in found if any(p.when.items() <= held[v].items() for p in present)]
+    if found and not usable:
+        (key,) = {key for producer in present for key in producer.when}
         raise CalibError(
-            f"{quoted(column)} is {listing(values)}, which cannot be audited. These can:"
-            f" {listing(sorted(readable))}."
+            f"{quoted(columns[key])} is {listing(sorted({own[key] for own in held.values()}))}, "
+            f"which cannot be audited this way. These can: "
+            f"{listing(p.when[key] for p in present if p.when)}."
         )
-    if len(values) > 1:
+    if len(found) > 1:
+        mixed = {
+            i: name for i, name in enumerate(columns.values()) if len({v[i] for v in found}) > 1
+        }
+        choices = [
+            as_flags({"where": [Clause.among(name, [values[i]]) for i, name in mixed.items()]})
+            for values in usable[:_MOST_CHOICES]
+        ]
         raise CalibError(
-            f"Column {quoted(column)} mixes forecasts of different things. Audit one at a time:",
-            [
-                as_flags({"where": str(Clause.among(column, [value]))})
-                for value in usable[:_MOST_CHOICES]
-            ],
+            f"{names.place} mixes forecasts of different things in "
+            f"{' and '.join(map(quoted, mixed.values()))}. Audit one at a time:",
+            choices,
         )
+    return held[found[0]] if found else {}
 
 
 def usual_outcome(option: str, names: Names, taken: set[str], spare: Sequence[str]) -> str:

@@ -8,23 +8,19 @@ from typing import Any
 import pyarrow as pa
 
 from calib_cli.binding import readings, selection
-from calib_cli.binding.contents import RowContents
+from calib_cli.binding.peek import FilePeek
 from calib_cli.binding.producers import MODEL_NAMES, OUTCOME_NAMES, PRODUCERS
 from calib_cli.errors import CalibError, quoted
 from calib_cli.kinds.base import Kind
 from calib_cli.kinds.patterns import is_pattern, matches
-from calib_cli.kinds.picks import Header, Pick, Picks
+from calib_cli.kinds.picks import ONE_VALUE, Header, Pick, Picks
 from calib_cli.options import InputOptions
-from calib_cli.sources.csv_file import Roles
-from calib_cli.sources.labels import in_natural_order
 from calib_cli.sources.names import Names, fold, is_row_index
 from calib_cli.sources.nested import is_list
 from calib_cli.sources.rows import unique
 from calib_cli.sources.source import FILE, FOLDER, HUB_MODEL, Source
-from calib_cli.sources.where import column_of, keep_matching, parse_clause
+from calib_cli.sources.where import column_of, parse_clause
 from calib_cli.sources.workspace import Workspace
-
-_MOST_PEEKED = 1000
 
 
 class Request:
@@ -33,51 +29,31 @@ class Request:
     def __init__(
         self, data: Any, options: InputOptions, workspace: Workspace, outcomes: bool
     ) -> None:
-        self.options, self._workspace = options, workspace
-        self.source = Source(data, options, _known_names(options), workspace)
+        self.options, known = options, _known_names(options)
+        self.source = Source(data, options, known, workspace)
         self.truth = None
         if options.truth is not None:
-            self.truth = Source(
-                options.truth, options, _known_names(options), workspace, len(self.source)
-            )
+            self.truth = Source(options.truth, options, known, workspace, len(self.source))
         self.joined: dict[str, str] = {}
         """The truth's columns that are wanted, by their names in the joined rows."""
         self.on = [self._key(text) for text in options.on]
-        both = [
-            *self.source.names,
-            *(
-                name
-                for name in (self.truth.names if self.truth else ())
-                if not self.source.names.find(name)
-            ),
-        ]
-        self._all_names = Names(both, self.source.place)
+        names = self.source.names
+        theirs = (name for name in (self.truth.names if self.truth else ()) if not names.find(name))
+        self._all_names = Names([*names, *theirs], names.place)
         self.clauses = [parse_clause(text, self._all_names) for text in options.where]
         self._want([clause.column for clause in self.clauses])
         self.model_columns = self._model_columns()
         self.groups = [
             self.columns(text, "--group") for text in unique(getattr(options, "group", ()))
         ]
-        features = (
-            text
-            if text.startswith("@") and not self._all_names.find(text)
-            else self.columns(text, "--feature")
-            for text in getattr(options, "feature", ())
-        )
         self.features = unique(
-            name for found in features for name in ([found] if isinstance(found, str) else found)
+            name for text in getattr(options, "feature", ()) for name in self._features(text)
         )
         weight, cluster = getattr(options, "weight", None), getattr(options, "cluster", None)
         self.weight = (
             self._want([self._all_names.require(weight, "--weight")])[0] if weight else None
         )
-        self.cluster = (
-            None
-            if cluster is None
-            else []
-            if self._is_none(cluster)
-            else self.columns(cluster, "--cluster")
-        )
+        self.cluster = None if cluster is None else self._columns_or_none(cluster, "--cluster")
         self._read_as_forecasts(outcomes)
 
     def columns(self, typed: str, option: str) -> list[str]:
@@ -93,8 +69,13 @@ class Request:
         self.joined |= {name: name for name in names if name not in self.source.names}
         return names
 
-    def _is_none(self, typed: str) -> bool:
-        return typed.lower() == "none" and not self._all_names.find(typed)
+    def _features(self, typed: str) -> list[str]:
+        derived = typed.startswith("@") and not self._all_names.find(typed)
+        return [typed] if derived else self.columns(typed, "--feature")
+
+    def _columns_or_none(self, typed: str, option: str) -> list[str]:
+        none = typed.lower() == "none" and not self._all_names.find(typed)
+        return [] if none else self.columns(typed, option)
 
     def _key(self, text: str) -> tuple[str, str]:
         assert self.truth
@@ -106,26 +87,9 @@ class Request:
     def _model_columns(self) -> list[str]:
         typed = self.options.model
         if typed is not None:
-            return [] if self._is_none(typed) else self.columns(typed, "--model")
+            return self._columns_or_none(typed, "--model")
         found = list(filter(None, map(self.source.names.find, MODEL_NAMES)))
         return found or ([HUB_MODEL] if self.source.is_hub else [])
-
-    def _peek(self, name: str, source: Source | None = None) -> list[str]:
-        source = source or self.source
-        clauses = [c for c in self.clauses if source is self.source and c.column in source.names]
-        columns = unique([name, *(clause.column for clause in clauses)])
-        rows = keep_matching(
-            source.read(columns, Roles(labels=columns)), clauses, self.options.date_order
-        )
-        contents = RowContents(rows, self._workspace)
-        return in_natural_order(contents.distinct(name, lambda seen: len(seen) > _MOST_PEEKED))
-
-    def _first_outcomes(self) -> list[str]:
-        source = self.truth or self.source
-        name = source.names.first(
-            [self.options.observed] if self.options.observed else OUTCOME_NAMES["observed"]
-        )
-        return self._peek(name, source) if name and not source.types[name].num_fields else []
 
     def _read_as_forecasts(self, outcomes: bool) -> None:
         wanted = {*readings.kind_options(), "kind", "long", "id", "ignore"}
@@ -141,14 +105,9 @@ class Request:
             self.weight,
             names.find(given.get("observed", "")),
         }
-        visible = (
-            Names((name for name in names if name not in hidden), names.place)
-            if hidden & {*names}
-            else names
-        )
-        reading = readings.choose(
-            Header(visible, given, self.source.types), self._peek, self._first_outcomes
-        )
+        header = Header(names.without(hidden), given, self.source.types)
+        peek = FilePeek(self.source, self.truth, self.clauses, self.options)
+        reading = readings.choose(header, peek)
         self.reading, self.producer = dict(reading.options), reading.producer
         self.ignored = self._ignored(self.reading)
         self.identity = [
@@ -158,9 +117,7 @@ class Request:
             names.require(self.reading["long"], "--long") if "long" in self.reading else None
         )
         kinds = readings.kinds_taking(self.reading)
-        if not kinds:
-            raise readings.refuse_unused(self.reading)
-        sides = selection.side_by_side(self.reading, names)
+        sides = selection.side_by_side(self.reading, names, (self.truth or self.source).names)
         self.picks = {side: self._forecast_picks(own, kinds[0]) for side, own in sides.items()}
         self.kind = self._one_kind(kinds)
         if outcomes:
@@ -196,7 +153,7 @@ class Request:
 
     def _forecast_picks(self, options: readings.Given, kind: type[Kind[Any]]) -> Picks:
         source, types = self.source, dict(self.source.types)
-        typed = selection.typed_columns(options, source.names, {*kind.forecast_options, "level"})
+        typed = selection.typed_columns(options, source.names, (*kind.forecast_options, "level"))
         outcomes = [
             options.get(option) or ",".join(OUTCOME_NAMES[option])
             for option in kind.outcome_options
@@ -210,7 +167,7 @@ class Request:
             for key, text in typed.items()
         }
         for key, pick in columns.items() if self.long else ():
-            if key != "level" and not key.startswith("param"):
+            if pick.option not in ONE_VALUE:
                 columns[key] = pick._replace(label_column=self.long)
                 types |= {
                     name: pa.list_(types[name]) for name in pick.names if not is_list(types[name])
@@ -246,12 +203,8 @@ class Request:
         taken = self._taken((), source) | forecasts
         for option in self.kind.outcomes_needed(options):
             if option not in options:
-                unmixed = filter(
-                    None, map(source.names.find, self.producer.unmixed if self.producer else ())
-                )
-                free = Names(
-                    (n for n in source.names if n not in {*forecasts, *unmixed}), source.place
-                )
+                unmixed = map(source.names.find, self.producer.unmixed if self.producer else ())
+                free = source.names.without({*forecasts, *unmixed})
                 spare = (
                     [n for n in source.stored if n not in taken and not is_row_index(n)]
                     if self.truth

@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from calib_cli.binding.readings import Given
-from calib_cli.errors import CalibError, Limit, listing, quoted
+from calib_cli.binding.readings import Given, forecast_options
+from calib_cli.errors import CalibError, Limit, listing, quoted, suggestion
 from calib_cli.kinds import KINDS
 from calib_cli.kinds.patterns import for_model, is_pattern, matches
 from calib_cli.kinds.picks import Pick
@@ -30,19 +30,27 @@ def typed_columns(options: Given, names: Names, wanted: Collection[str]) -> dict
             )
         if number_in(value) is None:
             typed[f"param {name}"] = value
-    level = options.get("level")
-    if "level" in wanted and level and number_in(level.split(",")[0]) is not None:
+    level = typed.get("level", "")
+    if "level" in typed and number_in(level.split(",")[0]) is not None:
         del typed["level"]
+    elif "level" in typed and not names.find(level):
+        raise CalibError(
+            f"--level {quoted(level)} is neither a level, such as 0.9 or 90%, nor a column of "
+            f"{names.place}. {suggestion(level, names, 'columns')}"
+        )
     return typed
 
 
-def side_by_side(options: Given, names: Names) -> dict[str | None, Given]:
-    """Each model's own options: one for each match of {model}, or each of rival columns."""
+def side_by_side(options: Given, names: Names, outcomes: Names) -> dict[str | None, Given]:
+    """Each model's own options: one for each match of {model}, or each of rival columns.
+
+    `outcomes` are the columns of the file that holds the observations.
+    """
     texts = [
         text.partition("=")[2] if key == "param" else text
         for key, value in options.items()
         for text in (value if key == "param" else [value])
-        if key in _forecast_options() and ("{model}" in text or "{name}" in text)
+        if key in forecast_options() and ("{model}" in text or "{name}" in text)
     ]
     if texts:
         found = [
@@ -54,7 +62,7 @@ def side_by_side(options: Given, names: Names) -> dict[str | None, Given]:
         Limit.MODELS.check(len(models), quoted(texts[0]))
         unnamed = len(models) == 1 and "{name}" in texts[0]
         return {
-            None if unnamed else model: _for_model(options, model, names, "{name}" in texts[0])
+            None if unnamed else model: _for_model(options, model, outcomes, "{name}" in texts[0])
             for model in models
         }
     for rivals in (kind.rivals for kind in KINDS.values() if kind.rivals in options):
@@ -68,23 +76,15 @@ def side_by_side(options: Given, names: Names) -> dict[str | None, Given]:
     return {None: options}
 
 
-def _forecast_options() -> set[str]:
-    return {option for kind in KINDS.values() for option in kind.forecast_options}
-
-
-def _for_model(options: Given, model: str, names: Names, names_outcome: bool) -> Given:
+def _for_model(options: Given, model: str, outcomes: Names, names_outcome: bool) -> Given:
     def filled(value: Any) -> Any:
-        return (
-            tuple(map(filled, value))
-            if isinstance(value, tuple)
-            else for_model(value, model)
-            if isinstance(value, str)
-            else value
-        )
+        if isinstance(value, tuple):
+            return tuple(map(filled, value))
+        return for_model(value, model) if isinstance(value, str) else value
 
     own = {key: filled(value) for key, value in options.items()}
     # Darts and BigQuery name their forecasts after the column that they forecast.
-    return {"observed": model, **own} if names_outcome and names.find(model) else own
+    return {"observed": model, **own} if names_outcome and outcomes.find(model) else own
 
 
 def _matches(

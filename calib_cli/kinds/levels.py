@@ -1,5 +1,6 @@
 """Levels as people spell them: 0.9, 90%, q05, q025, lo-97.5."""
 
+import re
 from collections.abc import Sequence
 
 from calib_cli.errors import CalibError, listing, quoted
@@ -7,11 +8,13 @@ from calib_cli.sources.cells import number_in
 
 PLACES = 9
 """Levels that agree to this many places differ by float noise."""
+_DIGITS = re.compile("[0-9]+")
 
 
-def parse_level(text: str) -> float:
+def parse_level(text: str, among: Sequence[str] = ()) -> float:
+    """90 is 90%, and so is 5 among 5,50,95. A lone 1.5 is more likely a slip than 1.5%."""
     value = number_in(text)
-    if value is not None and value > 1 and "%" not in text:
+    if "%" not in text and any((number_in(other) or 0) >= 10 for other in (text, *among)):
         value = number_in(text + "%")
     if value is None or not 0 < value < 1:
         raise CalibError(f"--level {quoted(text)} must lie between 0 and 1, such as 0.9 or 90%.")
@@ -25,14 +28,17 @@ def parse_levels(labels: Sequence[str]) -> list[float] | None:
     if len(values) < len(texts) or not values:
         return None
     largest = max(values)
-    if largest > 100:
-        if not all(text.isdigit() for text in texts):
-            return None
+    widths = {len(text) for text in texts if text.isdigit()}
+    padded = {len(text) for text in texts if text.isdigit() and text[0] == "0" and text != "0"}
+    if largest > 100 or (max(padded, default=0) > 2 and len(widths) > 1):
         # q025, q50, q975: the digits after the point, though q5 beside q95 is still 5%.
-        values = [
-            int(text) / 100 if len(text) == 1 and 100 - int(text) in values else float(f"0.{text}")
-            for text in texts
-        ]
+        short = {int(text) for text in texts if len(text) == 1}
+        if not all(map(_DIGITS.fullmatch, texts)) or any(100 - n not in values for n in short):
+            return None
+        values = [float(f"0.{text:0>2}") for text in texts]
+    elif padded and any(len(text) == 1 and text != "0" for text in texts):
+        # q1 beside q05 is something else, such as a quarter.
+        return None
     elif largest >= 10:
         values = [
             value if "%" in text else value / 100 for text, value in zip(texts, values, strict=True)
@@ -46,7 +52,8 @@ def parse_levels(labels: Sequence[str]) -> list[float] | None:
 def require_levels(labels: Sequence[str], given: str | None, option: str) -> list[float]:
     """The levels from --level, one for each label in order, or else from the labels."""
     if given is not None:
-        levels = [parse_level(text) for text in given.split(",")]
+        texts = given.split(",")
+        levels = [parse_level(text, texts) for text in texts]
         if len(levels) != len(labels):
             raise CalibError(f"{option} has {len(labels)} levels, but --level gives {len(levels)}.")
         return levels

@@ -21,7 +21,7 @@ from calib_cli.sources.cells import (
     row_error,
 )
 from calib_cli.sources.names import fold
-from calib_cli.sources.nested import is_list
+from calib_cli.sources.nested import as_lists, is_list, items
 
 _ABSENT = MISSING - {"none"}
 """`none` is as likely to be an outcome as to mean that there is none."""
@@ -29,6 +29,7 @@ _TRUTHS = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(
     ("false", "f", "no", "n"), "0"
 )
 _MISSING, _UNKNOWN = -1, -2
+_OTHER_COLUMN = "Name the column of outcomes as --observed, or the event as --positive"
 
 
 class Outcome(Protocol):
@@ -104,14 +105,8 @@ class Events:
     def _refuse(self, batch: pa.RecordBatch, bad: Flags, seen: list[str]) -> None:
         labels = sorted(label for label in seen if fold(label) not in _ABSENT)
         fix = " or ".join(as_flags({"positive": label}) for label in labels)
-        advice = (
-            f"Say which value is the event: {fix}"
-            if len(labels) <= 4
-            else "Is it the right column?"
-        )
-        refuse(
-            batch, self._name, bad, f"is not 0 or 1, true or false, yes or no. {advice}".rstrip("?")
-        )
+        advice = f"Say which value is the event: {fix}" if len(labels) <= 4 else _OTHER_COLUMN
+        refuse(batch, self._name, bad, f"is not 0 or 1, true or false, yes or no. {advice}")
 
 
 class Classes:
@@ -181,15 +176,24 @@ def indicators(columns: Columns, batch: pa.RecordBatch) -> Floats:
     """Columns of 0 and 1, which a CSV file may spell as words."""
     for name in columns.pick.names:
         cells = batch.column(name)
-        if not (columns.listed or is_number(cells.type) or cells.type == pa.bool_()):
-            coded = categories(cells)
-            words = pa.array([truth(label) for label in coded.labels.to_pylist()], pa.string())
-            batch = batch.set_column(
-                batch.schema.get_field_index(name), name, words.take(coded.codes)
-            )
+        if columns.listed:
+            found = items(cells)
+            digits = as_lists(_as_digits(found.values), found.lengths, found.absent)
+        else:
+            digits = _as_digits(cells)
+        if digits is not cells:
+            batch = batch.set_column(batch.schema.get_field_index(name), name, digits)
     marks = columns.read(batch)
     columns.refuse(batch, marks, (marks != 0) & (marks != 1) & ~np.isnan(marks), "is not 0 or 1")
     return marks
+
+
+def _as_digits(cells: pa.Array) -> pa.Array:
+    if is_number(cells.type) or cells.type == pa.bool_():
+        return cells
+    coded = categories(cells)
+    words = pa.array([truth(label) for label in coded.labels.to_pylist()], pa.string())
+    return words.take(coded.codes)
 
 
 class Labels:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from calib_cli.errors import CalibError, listing, quoted, suggestion
 from calib_cli.kinds.columns import either, missing
-from calib_cli.kinds.picks import Header, Picks
+from calib_cli.kinds.picks import DOUBT, Header, Picks, as_models
 from calib_cli.maths.arrays import Flags, Floats
 from calib_cli.sources.cells import number_in, numbers, refuse
 from calib_cli.sources.names import fold
@@ -22,7 +22,10 @@ _USUAL = {
     "scale": ("sigma", "std", "sd", "stddev"),
     "mean": ("mu", "lambda", "rate", "loc"),
 }
-_NORMAL_SPREADS = {"scale": _USUAL["scale"], "variance": ("variance", "var")}
+_NORMAL_SPREADS = dict.fromkeys(_USUAL["scale"], "scale") | dict.fromkeys(
+    ("variance", "var"), "variance"
+)
+_SUMMARY = "these means and spreads may be forecasts, or may describe the inputs"
 
 
 def family_named(text: str) -> "Family":
@@ -37,43 +40,37 @@ def family_named(text: str) -> "Family":
 
 def guess_parameters(header: Header) -> Iterator[dict[str, Any]]:
     """With --family, columns named as its parameters; without, the usual names of a normal."""
-    names = header.names
-    if "family" not in header.given:
-        prefixes = [
-            p for name in names for m in _USUAL["loc"] if (p := _prefix(name, m)) is not None
-        ]
-        for spelling, spreads in _NORMAL_SPREADS.items():
-            for centre, spread in ((c, s) for c in _USUAL["loc"] for s in spreads):
-                found = [
-                    p
-                    for p in dict.fromkeys(prefixes)
-                    if names.find(p + centre) and names.find(p + spread)
-                ]
-                if len(found) > 1 and len({prefix[-1:] for prefix in found}) == 1:
-                    found = ["{model}" + found[0][-1]]
-                for prefix in found:
-                    yield {
-                        "family": "normal",
-                        "param": (f"loc={prefix}{centre}", f"{spelling}={prefix}{spread}"),
-                    }
-        return
-    family = family_named(header.given["family"])
-    found = []
-    for parameter in family.parameters:
-        spellings = [
-            parameter,
-            *(name for name, same in family.alternatives.items() if same == parameter),
-        ]
-        columns = (
-            (s, names.first([s, *(_USUAL.get(s, ()) if s == parameter else ())])) for s in spellings
-        )
-        found += [f"{spelling}={column}" for spelling, column in columns if column][:1]
-    if len(found) == len(family.parameters):
-        yield {"param": tuple(found)}
+    if "family" in header.given:
+        family = family_named(header.given["family"])
+        found = [_column_for(parameter, family, header) for parameter in family.parameters]
+        if all(found):
+            yield {"family": family.name, "param": tuple(found)}
+            return
+        if family.name != "normal":
+            return
+    for centre in _USUAL["loc"]:
+        prefixes = [p for name in header.names if (p := _prefix(name, centre)) is not None]
+        for spread, spelling in _NORMAL_SPREADS.items():
+            paired = [prefix for prefix in prefixes if header.names.find(prefix + spread)]
+            # Features are often summarised as a mean and a spread, but never as mu and sigma.
+            sure = [prefix for prefix in paired if centre == "mu" or header.says_prediction(prefix)]
+            for prefix in sure if 0 < len(sure) < len(paired) else as_models(paired):
+                yield {
+                    "family": "normal",
+                    "param": (f"loc={prefix}{centre}", f"{spelling}={prefix}{spread}"),
+                    DOUBT: "" if sure else _SUMMARY,
+                }
+
+
+def _column_for(parameter: str, family: "Family", header: Header) -> str | None:
+    """As NAME=COL."""
+    spellings = dict.fromkeys((parameter, *_USUAL.get(parameter, ())), parameter)
+    spellings |= {name: name for name, same in family.alternatives.items() if same == parameter}
+    columns = ((spelling, header.names.find(name)) for name, spelling in spellings.items())
+    return next((f"{spelling}={column}" for spelling, column in columns if column), None)
 
 
 def _prefix(name: str, ending: str) -> str | None:
-    """Only prefixes that say "prediction" or stand for a model: not those of feature_mean."""
     stem = name.strip()[: -len(ending)]
     return stem if fold(name).endswith(ending) and (not stem or stem[-1] in "_-. ") else None
 

@@ -1,6 +1,7 @@
 """What a kind is given to bind itself to a table: its options, with their columns found."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -8,7 +9,15 @@ import pyarrow as pa
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.maths.arrays import Floats
 from calib_cli.options import flag
-from calib_cli.sources.names import Names
+from calib_cli.sources.names import Names, fold
+
+DOUBT = "doubt"
+"""A key beside guessed options: why they are to be offered, and not taken unasked."""
+
+ONE_VALUE = ("level", "param", "prob", "pit", "predicted", "confidence")
+"""Options that have one value for each forecast, and so are never spread over long rows."""
+
+_SAYS_PREDICTION = re.compile(r"(^|[_.-])(y|y_?hat|pred[a-z]*|forecasts?|fcst|posterior)[_.-]")
 
 
 class Pick(NamedTuple):
@@ -84,3 +93,16 @@ class Header(NamedTuple):
 
     def is_nested(self, name: str) -> bool:
         return bool(self.types[name].num_fields)
+
+    def says_prediction(self, prefix: str) -> bool:
+        """Whether names that start this way are forecasts, as pred_mean is and age_mean is not."""
+        stem = fold(prefix).rstrip("_.-")
+        outcome = fold(self.given.get("observed", ""))
+        return stem in ("", outcome) or bool(_SAYS_PREDICTION.search(stem + "_"))
+
+
+def as_models(prefixes: Iterable[str]) -> list[str]:
+    """Several prefixes that end alike stand for models side by side."""
+    distinct = list(dict.fromkeys(prefixes))
+    alike = len(distinct) > 1 and len({prefix[-1:] for prefix in distinct}) == 1
+    return ["{model}" + distinct[0][-1]] if alike else distinct

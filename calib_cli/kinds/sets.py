@@ -7,18 +7,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calib_cli.errors import CalibError, Limit
+from calib_cli.errors import CalibError, Limit, listing, quoted
 from calib_cli.inference.measure import Measured
 from calib_cli.inference.shapes import Claim, Claims, Mean, Role, Shape, Shares, States
 from calib_cli.inference.survey import Survey, Surveyed
 from calib_cli.kinds.base import Kind, Used, Whole
-from calib_cli.kinds.columns import Columns, either, missing
+from calib_cli.kinds.columns import Columns, either, holds_lists, missing
 from calib_cli.kinds.coverage import Promise
 from calib_cli.kinds.faults import DIFFERS, INSIDE, Evidence, Fault
 from calib_cli.kinds.multiclass import class_names
-from calib_cli.kinds.outcomes import Classes, Labels, indicators
-from calib_cli.kinds.picks import Contents, Header, Pick, Picks
+from calib_cli.kinds.outcomes import Classes, Labels, indicators, truth
+from calib_cli.kinds.picks import Contents, Header, Picks
 from calib_cli.kinds.readouts import curve_of, gaps
+from calib_cli.kinds.set_cells import Spelling
 from calib_cli.maths.arrays import Array, Flags, Floats, Integers
 from calib_cli.maths.codes import count_true
 from calib_cli.report.audit import Display
@@ -33,7 +34,7 @@ _SIZE, _CLASS = "size", "class"
 _EMPTY = Claims("empty", [Claim("", role=Role.SHOWN, metric="empty_share")])
 _TOO_SMALL = Fault("sets too small", "Recalibrate the threshold on rows like these.")
 _TOO_LARGE = Fault("sets too large", "A tighter threshold would keep the promise.")
-_BRACKETED = r"(?s)^\s*(?:set\(\)|c?[\[{(](.*)[\]})])\s*$"
+_CELLS_SEARCHED = 10_000
 
 
 class Sets(NamedTuple):
@@ -73,19 +74,34 @@ class Set(Kind[Sets]):
         self._columns = None
         observed = picks.columns.get("observed")
         kind = picks.types[pick.names[0]]
-        masks = kind.num_fields == 1 and kind.field(0).type == pa.bool_()
-        if self._option == "p_values" or not pick.single or pick.label_column or masks:
+        by_class = self._option == "p_values" or not pick.single or pick.label_column
+        if by_class or (
+            holds_lists(pick, picks, contents) and _are_masks(contents.head(pick.name))
+        ):
             self._columns = Columns.of(pick, picks, contents)
             self._classes = class_names(self._columns.labels, picks)
             self.outcome = observed and Classes(observed, self._classes, picks, contents)
             return
         picks.refuse("set", "classes")
-        self._separator = "" if is_list(kind) else _separator(pick, observed, contents)
+        self._classes = []
         if observed:
             self.outcome = Labels(observed)
-            seen = contents.distinct(observed.name, lambda seen: len(seen) > Limit.CLASSES.value[0])
+            seen = contents.distinct(observed.name, lambda seen: len(seen) > Limit.CLASSES.most)
             Limit.CLASSES.check(len(seen), str(observed))
             self._classes = in_natural_order(set(_plain(pa.array(seen, pa.string())).to_pylist()))
+        cells = contents.distinct(pick.name, lambda seen: len(seen) > _CELLS_SEARCHED)
+        self._spelling = None if is_list(kind) else Spelling.of(cells, self._classes)
+        self._require_overlap(pa.array(cells, pa.string()))
+
+    def _require_overlap(self, cells: pa.Array) -> None:
+        """Sets that name the classes in another way would seem never to cover."""
+        listed = self._spelling.split(cells).flatten() if self._spelling else cells
+        labels = set(_plain(listed).to_pylist()) - {""}
+        if len(labels) > 1 and len(self._classes) > 1 and labels.isdisjoint(self._classes):
+            raise CalibError(
+                f"{self._pick} holds {listing(map(quoted, sorted(labels)), 5)}, but the outcomes "
+                f"are {listing(map(quoted, self._classes), 5)}. Spell the classes alike in both."
+            )
 
     @classmethod
     def guess(cls, header: Header) -> Iterator[dict[str, Any]]:
@@ -108,21 +124,10 @@ class Set(Kind[Sets]):
         return Sets(count_true(members), members, level), either(missing(values), no_level)
 
     def _read_lists(self, cells: pa.Array) -> tuple[_Listed, Flags | None]:
-        if not self._separator:
+        if not self._spelling:
             return _Listed(cells, np.arange(len(cells))), flags(cells.is_null())
         text, codes = categories(cells)
-        text = text.fill_null("")
-        # Python, NumPy and R print a set in brackets, with commas, or with spaces alone.
-        inner = pc.replace_substring_regex(text, _BRACKETED, r"\1")
-        tidy = pc.replace_substring_regex(inner, r"""np\.\w+\(([^)]*)\)""", r"\1")
-        tidy = pc.replace_substring_regex(tidy, r"""(['"])\s+(['"])""", r"\1,\2")
-        bare = pc.invert(pc.match_substring_regex(tidy, "[,'\"|]"))
-        tidy = pc.if_else(bare, pc.replace_substring_regex(tidy, r"(\d\.?)\s+", r"\1,"), tidy)
-        tidy = pc.replace_substring_regex(
-            tidy, r"""['"]?\s*[,|]\s*['"]?|^\s*['"]|['"]\s*$""", self._separator
-        )
-        chosen = pc.if_else(pc.equal(inner, text), text, tidy)
-        return _Listed(pc.split_pattern(chosen, self._separator), codes), None
+        return _Listed(self._spelling.split(text), codes), None
 
     def _hits(self, rows: Used[Sets]) -> tuple[Flags, Integers]:
         """Whether each set holds the truth, and the truth's place among the classes."""
@@ -202,15 +207,16 @@ class Set(Kind[Sets]):
         return _TOO_SMALL if evidence.gap(evidence.worst).z < 0 else _TOO_LARGE
 
 
-def _separator(pick: Pick, observed: Pick | None, contents: Contents) -> str:
-    """`|`, or else the first of `;` and `,` that sets have and outcomes do not."""
-    cells = contents.distinct(
-        pick.name, lambda seen: len(seen) > 1000 or any("|" in c for c in seen)
-    )
-    outcomes = (
-        "".join(as_text(contents.head(observed.name)).drop_null().to_pylist()) if observed else ""
-    )
-    return next((mark for mark in "|;," if mark in "".join(cells) and mark not in outcomes), "|")
+def _are_masks(head: pa.Array) -> bool:
+    """Lists of one flag for each class, as MAPIE gives them. No set lists a label twice."""
+    found = items(head)
+    if found.values.type == pa.bool_():
+        return True
+    if not len(found.values) or found.lengths.min() < found.lengths.max():
+        return False
+    marks = np.array([truth(label) for label in as_text(found.values).to_pylist()])
+    repeats = any(len(set(row)) < len(row) for row in marks.reshape(len(head), -1))
+    return repeats and set(marks) <= {"0", "1"}
 
 
 def _plain(labels: pa.Array) -> pa.Array:

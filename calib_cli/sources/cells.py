@@ -90,11 +90,25 @@ def as_text(cells: pa.Array) -> pa.Array:
     cells = plain(cells)
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
-    text = cells.cast(pa.string())
+    text = _cast_to_text(cells)
     if pa.types.is_timestamp(cells.type):
         text = pc.replace_substring_regex(text, r"( 00:00:00(\.0+)?|\.0+)(Z?)$", "")
     blank = pc.equal(text, "")
     return pc.if_else(blank, None, text) if blank.true_count else text
+
+
+def _cast_to_text(cells: pa.Array) -> pa.Array:
+    try:
+        text = cells.cast(pa.string())
+    except pa.ArrowException:
+        # Raw bytes, such as a UUID.
+        shown = (cell.hex() if isinstance(cell, bytes) else cell for cell in cells.to_pylist())
+        return pa.array([None if cell is None else str(cell) for cell in shown], pa.string())
+    if cells.type == pa.float64() and pc.match_substring(text, "e+").true_count:
+        # An id that was stored as a float has its digits, not an exponent.
+        whole = pc.and_(pc.equal(cells, pc.trunc(cells)), pc.less(pc.abs(cells), 2.0**53))
+        return pc.if_else(whole, cells.cast(pa.int64(), safe=False).cast(pa.string()), text)
+    return text
 
 
 def folded(text: pa.Array) -> pa.Array:
@@ -132,6 +146,20 @@ def _parse_spellings(cells: pa.Array) -> Parsed:
     values = pc.if_else(good, pc.utf8_ltrim(digits, "+"), None).cast(pa.float64())
     bad = flags(pc.invert(good))
     return Parsed(values.to_numpy(zero_copy_only=False), bad if bad.any() else None)
+
+
+def spelt_as(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Text as `as_text` gives it for a column of this type: True as true, 0.50 as 0.5."""
+    if kind == pa.bool_():
+        return pc.utf8_lower(text)
+    if not is_number(kind):
+        return text
+    # Plain digits stay: they may be a code, or too many for a float.
+    others = flags(pc.invert(pc.match_substring_regex(text, r"^-?\d+$")))
+    if not others.any():
+        return text
+    values, bad = parse_numbers(text)
+    return pc.if_else(others if bad is None else others & ~bad, as_text(pa.array(values)), text)
 
 
 def number_in(text: str) -> float | None:

@@ -59,12 +59,17 @@ def blocks(chunks: Iterator[str], separator: str, skip: int, name: str) -> Itera
         if block.odd_quotes:
             ends = [record.last_line for record in records(block.data.decode(), separator)]
             block = _measure(data[: _pass_lines(data, ends[-2] if len(ends) > 1 else 0)[1]], line)
+        _check_length(data.find(b"\n"), name, line)
         if block.data:
             yield block
         rest, line = data[len(block.data) :], line + block.lines
-        Limit.LINE_BYTES.check(len(rest), f"{name}, line {line:,},", "Is a quote left open?")
+        _check_length(len(rest), name, line)
     if rest and line > skip:
         yield _measure(rest if rest.endswith((b"\n", b"\r")) else rest + b"\n", line)
+
+
+def _check_length(size: int, name: str, line: int) -> None:
+    Limit.LINE_BYTES.check(size, f"{name}, line {line:,},", "Is a quote left open?")
 
 
 def _measure(data: bytes, first_line: int) -> Block:

@@ -58,7 +58,7 @@ class CsvFile:
         """The first lines, whole."""
         text, lines = "", 0
         for chunk in csv_blocks.text_chunks(self.location, self._encoding, _HEAD_BYTES):
-            if lines > _HEAD_LINES or len(text) > Limit.LINE_BYTES.value[0]:
+            if lines > _HEAD_LINES or len(text) > Limit.LINE_BYTES.most:
                 end = max(text.rfind("\n"), text.rfind("\r"))
                 Limit.LINE_BYTES.check(len(text) - end, self.location.name)
                 text = text[:end]
@@ -132,7 +132,7 @@ class CsvFile:
         try:
             for last, cells in records(block.data.decode(), self._header.separator, strict=True):
                 if any(cells):
-                    if len(cells) < self._width or any(cells[self._width :]):
+                    if len(cells) < self._width or any(cells[len(self._header.names) :]):
                         raise CalibError(
                             f"{self.location.name}, line {line:,} has {len(cells)} cells, but the "
                             f"header has {self._width}. Mend or remove the row; a cell that holds "

@@ -34,7 +34,7 @@ class Header(NamedTuple):
 
 
 def records(text: str, separator: str, strict: bool = False) -> Iterator[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * Limit.LINE_BYTES.value[0]))
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * Limit.LINE_BYTES.most))
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     for cells in reader:
@@ -47,6 +47,7 @@ def find_header(text: str, separator: str | None, known: Known) -> Header | None
     best: tuple[tuple[int, ...], str, list[Record]] | None = None
     for mark in separators:
         found = [r for r in islice(records(text, mark), _LINES_SEARCHED) if any(r.cells)]
+        fullest = max((sum(map(bool, record.cells)) for record in found), default=0)
         for index, record in enumerate(found):
             names = {cell for cell in record.cells if not _NUMBER_LIKE.fullmatch(cell)}
             below = found[index + 1 : index + 4]
@@ -54,7 +55,9 @@ def find_header(text: str, separator: str | None, known: Known) -> Header | None
             score = (sum(map(known, names)), len(record.cells) > 1 and fits, len(names))
             if best is None or score > best[0]:
                 best = score, mark, found[index:]
-            if score[0] > 1 and fits:
+            # A title fills few cells. Below a header, a cell may be a known name by chance.
+            filled = sum(map(bool, record.cells))
+            if fits and (2 * filled > fullest if score[0] > 1 else score[0] and filled >= fullest):
                 break
     return _stack(best[1], best[2]) if best else None
 

@@ -22,7 +22,6 @@ _SPELLINGS = (
     rf"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- /]?{_NAME}[- /,]*{_YEAR}",
     rf"{_NAME} (?P<day>\d\d?)(?:st|nd|rd|th)?,? {_YEAR}",
     rf"(?P<year>\d{{4}})[- /]{_NAME}[- /](?P<day>\d\d?)",
-    r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
     r"(?P<year>\d{4})-(?P<month>\d\d)",
 )
 _BY_ORDER = {

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from calib_cli.errors import CalibError, quoted
+from calib_cli.sources.names import flat_name
 from calib_cli.sources.rows import PART_ROWS, InMemory
 
 _SAMPLE_ROWS = 1000
@@ -38,13 +39,13 @@ def _columns(data: Any) -> list[tuple[str, Any]]:
     if pandas and isinstance(data, pandas.DataFrame):
         index = data.index
         named = [name for name in index.names if name is not None and name not in data.columns]
-        data = {**{name: index.get_level_values(name) for name in named}}.items(), data.items()
-        return [(_name(name), values) for pairs in data for name, values in pairs]
+        pairs = [*((name, index.get_level_values(name)) for name in named), *data.items()]
+        return [(flat_name(name), values) for name, values in pairs]
     if isinstance(data, Mapping):
         for name, values in data.items():
             if isinstance(values, str) or not hasattr(values, "__len__"):
                 raise CalibError(f"Column {quoted(name)} must be an array, one value for each row.")
-        return [(_name(name), values) for name, values in data.items()]
+        return [(flat_name(name), values) for name, values in data.items()]
     if hasattr(data, "collect"):
         data = data.collect()
     if not hasattr(data, "__arrow_c_stream__"):
@@ -54,11 +55,6 @@ def _columns(data: Any) -> list[tuple[str, Any]]:
         )
     table = pa.table(data)
     return list(zip(table.column_names, table.columns, strict=True))
-
-
-def _name(name: Any) -> str:
-    """The levels of a stacked header are joined, as they are for a CSV file."""
-    return "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
 
 
 def _head(values: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,23 @@ import pyarrow.compute as pc
 
 from calib_cli.errors import CalibError, listing
 from calib_cli.maths.arrays import Flags, Integers
-from calib_cli.sources.cells import ROW, as_text, categories, distinct_text, is_text, row_error
+from calib_cli.sources.cells import (
+    ROW,
+    as_text,
+    categories,
+    distinct_text,
+    is_text,
+    row_error,
+    spelt_as,
+)
 from calib_cli.sources.keys import KEY, PADDED, Hashes, combine, hash_cells, hash_floats
 from calib_cli.sources.rows import Part, Rows, chained, columns_of, unique
 from calib_cli.sources.scales import Scale, scale_of
 from calib_cli.sources.shuffle import buckets_for, shuffle, whole
 from calib_cli.sources.stored import store
 from calib_cli.sources.workspace import Workspace
+
+_TEXT = pa.string()
 
 
 class Joined(NamedTuple):
@@ -33,8 +44,10 @@ class _Key(NamedTuple):
     """One side's column, read so that equal keys hash alike whatever their types."""
 
     column: str
-    dates: Scale | None
-    unpad: bool
+    dates: Scale | None = None
+    unpad: bool = False
+    against: pa.DataType = _TEXT
+    """The type of the other side's column."""
 
     def __call__(self, batch: pa.RecordBatch) -> Hashes:
         if self.dates:
@@ -43,7 +56,7 @@ class _Key(NamedTuple):
         text = pc.replace_substring_regex(coded.labels, r"^(-?\d+)\.0*$", r"\1")
         if self.unpad:
             text = pc.replace_substring_regex(text, r"^0+(\d+)$", r"\1")
-        return coded.spread(hash_cells(text))
+        return coded.spread(hash_cells(spelt_as(text, self.against)))
 
 
 def join(
@@ -82,12 +95,15 @@ def join(
 
 
 def _keys(left: Rows, truth: Rows, ours: str, theirs: str, order: str | None) -> tuple[_Key, _Key]:
-    scales = scale_of(left, ours, order), scale_of(truth, theirs, order)
-    if all(scale.holds == "date" for scale in scales):
-        return _Key(ours, scales[0], False), _Key(theirs, scales[1], False)
+    scales = (
+        scale_of(rows, name, order, lenient=True) for rows, name in ((left, ours), (truth, theirs))
+    )
+    dates = list(takewhile(lambda scale: scale.holds == "date", scales))
+    if len(dates) == 2:
+        return _Key(ours, dates[0]), _Key(theirs, dates[1])
     # 01 is 1 where one side has lost its zeros. Where both have them, they are part of the code.
     unpad = _has_padding(left, ours) != _has_padding(truth, theirs)
-    return _Key(ours, None, unpad), _Key(theirs, None, unpad)
+    return _Key(ours, None, unpad, truth.types[theirs]), _Key(theirs, None, unpad, left.types[ours])
 
 
 def _has_padding(rows: Rows, name: str) -> bool:

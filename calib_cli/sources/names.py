@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from calib_cli.errors import CalibError, listing, quoted, suggestion
 
 _INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__")
+_LEVEL = r"'[^']*'|[\d.]+"
+_TUPLE = re.compile(rf"\((?:{_LEVEL})(?:, (?:{_LEVEL}))+\)")
 
 
 def fold(name: str) -> str:
@@ -17,6 +19,16 @@ def fold(name: str) -> str:
 def is_row_index(name: str) -> bool:
     """The nameless row numbers that pandas and R save."""
     return bool(_INDEX.fullmatch(name))
+
+
+def flat_name(name: object) -> str:
+    """The levels of a stacked header, joined as they are for a CSV file.
+
+    pandas has them as a tuple, and saves that tuple's text in Parquet.
+    """
+    if isinstance(name, str) and _TUPLE.fullmatch(name):
+        name = tuple(level.strip("'") for level in re.findall(_LEVEL, name))
+    return "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
 
 
 class Names:
@@ -32,6 +44,9 @@ class Names:
 
     def __contains__(self, name: object) -> bool:
         return name in self._counts
+
+    def without(self, hidden: Container[str | None]) -> "Names":
+        return Names((name for name in self._counts.elements() if name not in hidden), self.place)
 
     def find(self, typed: str) -> str | None:
         found = [typed] if typed in self._counts else self._by_folded.get(fold(typed), [])

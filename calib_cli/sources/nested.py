@@ -11,6 +11,7 @@ from calib_cli.errors import Limit
 from calib_cli.maths.arrays import Flags, Integers
 from calib_cli.maths.codes import starts_of
 from calib_cli.sources.cells import flags, is_text, parse_numbers, plain
+from calib_cli.sources.names import flat_name
 
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
 
@@ -70,9 +71,9 @@ def leaves(name: str, kind: pa.DataType) -> Iterator[tuple[str, Leaf]]:
         elif is_list(inner):
             yield from walk(label, inner.field(0).type, path, lists + 1)
 
-    yield name, Leaf(name, (), kind)
+    yield flat_name(name), Leaf(name, (), kind)
     if kind.num_fields:
-        yield from walk(name, kind, (), 0)
+        yield from walk(flat_name(name), kind, (), 0)
 
 
 def extract(cells: pa.Array, path: tuple[int, ...]) -> pa.Array:
@@ -95,13 +96,21 @@ def items(cells: pa.Array) -> Items:
     if _is_spark_vector(cells.type):
         return _spark_items(cells)
     if is_text(cells.type):
-        cells = pc.split_pattern_regex(pc.utf8_trim(cells, "[](){} \r\n"), r"[\s,;|]+")
+        cells = _split(cells)
     elif pa.types.is_map(cells.type):
         cells = cells.cast(pa.list_(cells.type.field(0)))
     elif cells.type == pa.null():
         cells = cells.cast(pa.list_(pa.float64()))
     lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
     return Items(cells.flatten(), lengths, flags(cells.is_null()))
+
+
+def _split(text: pa.Array) -> pa.Array:
+    """Lists as Python, NumPy and R print them. An empty one is a missing one."""
+    if pc.match_substring(text, "(").true_count:
+        text = pc.replace_substring_regex(text, r"^\s*c\(|np\.\w+\(|\)", "")
+    inner = pc.utf8_trim(text, "[](){} \r\n")
+    return pc.split_pattern_regex(pc.if_else(pc.equal(inner, ""), None, inner), r"[\s,;|]+")
 
 
 def _spark_items(cells: pa.StructArray) -> Items:

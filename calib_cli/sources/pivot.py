@@ -10,7 +10,15 @@ import pyarrow as pa
 from calib_cli.errors import quoted
 from calib_cli.maths.arrays import Integers
 from calib_cli.maths.codes import stable_order, starts_of
-from calib_cli.sources.cells import ROW, flags, parse_numbers, row_error
+from calib_cli.sources.cells import (
+    ROW,
+    categories,
+    flags,
+    is_text,
+    parse_numbers,
+    row_error,
+    spelt_as,
+)
 from calib_cli.sources.keys import KEY, Hashes, codes_of, combine, hash_cells, hash_rows
 from calib_cli.sources.nested import as_lists
 from calib_cli.sources.rows import Part, Rows, chained, unique
@@ -64,7 +72,7 @@ class Pivot:
 
     def _refuse_repeats(self, batch: pa.RecordBatch, keys: Hashes) -> None:
         labels = batch.column(self.label)
-        pairs = combine([keys, hash_cells(labels)], len(batch))
+        pairs = combine([keys, _hash_labels(labels)], len(batch))
         ranked = np.sort(pairs)
         repeated = ranked[1:][ranked[1:] == ranked[:-1]]
         if not len(repeated):
@@ -102,6 +110,14 @@ class Pivot:
                 "Mend them, or add the column that tells the forecasts apart.",
             )
         return source
+
+
+def _hash_labels(cells: pa.Array) -> Hashes:
+    """0.5 and 0.50 are one level."""
+    if not is_text(cells.type):
+        return hash_cells(cells)
+    coded = categories(cells)
+    return coded.spread(hash_cells(spelt_as(coded.labels, pa.float64())))
 
 
 def key_of(columns: Sequence[str], batch: pa.RecordBatch) -> Hashes:

@@ -1,5 +1,6 @@
 """Whether a column holds numbers, dates or text, which a CSV file does not say."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Literal, NamedTuple
@@ -25,10 +26,13 @@ from calib_cli.sources.rows import Rows
 
 class Scale(NamedTuple):
     holds: Literal["number", "date", "text"]
-    date_order: str = "dmy"
+    date_order: str | None = None
+    """None where no date depends on it."""
 
     def parse(self, cells: pa.Array) -> Parsed:
-        return parse_dates(cells, self.date_order) if self.holds == "date" else parse_numbers(cells)
+        if self.holds == "date":
+            return parse_dates(cells, self.date_order or "dmy")
+        return parse_numbers(cells)
 
     def values(self, batch: pa.RecordBatch, name: str) -> Floats:
         values, bad = self.parse(batch.column(name))
@@ -44,7 +48,7 @@ def scale_of(rows: Rows, name: str, date_order: str | None, lenient: bool = Fals
     kind = rows.types[name]
     if not is_text(kind):
         holds: Literal["number", "date", "text"] = "date" if is_date(kind) else "text"
-        return Scale("number" if is_number(kind) else holds, date_order or "dmy")
+        return Scale("number" if is_number(kind) else holds, date_order)
     chunks = _values(rows, name)
     first = next(chunks, None)
     if first is None:
@@ -67,19 +71,26 @@ def _values(rows: Rows, name: str) -> Iterator[pa.Array]:
             yield present
 
 
-def order_of_dates(chunks: Iterable[pa.Array], name: str) -> str:
+def order_of_dates(chunks: Iterable[pa.Array], name: str) -> str | None:
     doubtful = None
     for text in chunks:
         day_first, month_first = (parse_dates(text, order) for order in ("dmy", "mdy"))
-        if (day_first.bad is None) != (month_first.bad is None):
-            return "dmy" if day_first.bad is None else "mdy"
+        day_only, month_only = (
+            (np.isnan(other.values) & ~np.isnan(own.values)).any()
+            for own, other in ((day_first, month_first), (month_first, day_first))
+        )
+        if day_only or month_only:
+            return "dmy" if day_only else "mdy"
         differ = np.abs(day_first.values - month_first.values) > 0
         if doubtful is None and differ.any():
             doubtful = text[int(differ.argmax())].as_py()
+    # Nobody who puts the month first writes points between the numbers.
+    if doubtful and re.search(r"\d\.\d\d?\.\d{4}", doubtful):
+        return "dmy"
     if doubtful:
         raise CalibError(
             f"{quoted(doubtful)} in {quoted(name)} can be read day first or month first. "
             "Say which:",
             ["--date-order dmy", "--date-order mdy"],
         )
-    return "dmy"
+    return None

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +12,21 @@ import pyarrow as pa
 
 from calib_cli.errors import CalibError, Limit, quoted
 from calib_cli.options import InputOptions
-from calib_cli.sources.cells import ROW, as_text, is_date, is_number, is_text, plain
+from calib_cli.sources.cells import (
+    ROW,
+    as_text,
+    categories,
+    is_date,
+    is_number,
+    is_text,
+    plain,
+    spelt_as,
+)
 from calib_cli.sources.csv_blocks import Block
 from calib_cli.sources.csv_file import CsvFile, Roles
 from calib_cli.sources.csv_header import Known
 from calib_cli.sources.frames import Frame
-from calib_cli.sources.names import Names
+from calib_cli.sources.names import Names, flat_name
 from calib_cli.sources.nested import Leaf, extract, leaves
 from calib_cli.sources.parquet import ParquetFile
 from calib_cli.sources.paths import Location, locate
@@ -79,7 +89,7 @@ class Source:
         listed: list[str] = []
         names = Names(listed, self.place)
         for member in self._members:
-            own = dict(member.leaves.items())
+            own = dict(member.leaves)
             own |= {name: Leaf(name, (), pa.string()) for name in member.constants}
             new = [name for name in own if name not in names and not names.find(name)]
             if new:
@@ -109,12 +119,19 @@ class Source:
         for name in columns:
             kinds = {own[name] for _, _, _, own in pieces if name in own}
             types[name] = _common_type(name, kinds or {pa.string()})
+        typed = {
+            name: _plain_type(kind)
+            for _, before, _, own in pieces
+            for name in (columns if before is not None else ())
+            if _plain_type(kind := own.get(name, pa.null())) not in (pa.null(), types[name])
+        }
         parts = [
             _Matched(
                 part,
                 found[index],
                 self._members[index].constants,
                 types,
+                typed,
                 ((self._first + index) << _LINE_BITS) + (before or 0),
                 numbered=before is None,
             )
@@ -188,6 +205,8 @@ class _Matched:
     leaves: dict[str, Leaf]
     constants: dict[str, str | None]
     types: dict[str, pa.DataType]
+    typed: dict[str, pa.DataType]
+    """Another type that some file has for a column. Text is spelt as that type would be."""
     first_row: int
     numbered: bool
 
@@ -220,6 +239,9 @@ class _Matched:
             cells = pa.DictionaryArray.from_arrays(
                 np.zeros(len(batch), np.int32), [self.constants[name]]
             )
+        if name in self.typed and is_text(kind):
+            labels, codes = categories(cells)
+            return spelt_as(labels, self.typed[name]).take(codes)
         if cells.type == kind or cells.type == pa.dictionary(pa.int32(), kind):
             return cells
         if pa.types.is_dictionary(cells.type) and is_text(cells.type.value_type):
@@ -251,8 +273,7 @@ def _open(location: Location, options: InputOptions, known: Known) -> CsvFile | 
 
 
 def _repeats(names: list[str]) -> list[str]:
-    seen: set[str] = set()
-    return [name for name in names if name in seen or seen.add(name)]  # type: ignore[func-returns-value]
+    return [name for name, count in Counter(map(flat_name, names)).items() if count > 1]
 
 
 def _places(files: list[str]) -> Iterator[dict[str, str | None]]:

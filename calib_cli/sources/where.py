@@ -4,7 +4,6 @@ import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.maths.arrays import Flags, Floats
-from calib_cli.sources.cells import ROW, categories, distinct_text, flags, is_text
+from calib_cli.sources.cells import ROW, categories, distinct_text, flags, is_text, parse_numbers
 from calib_cli.sources.keys import PADDED
 from calib_cli.sources.names import Names
 from calib_cli.sources.nested import is_list
@@ -101,15 +100,16 @@ def fit(clause: Clause, rows: Rows, date_order: str | None) -> Condition:
     column, kind = clause.column, rows.types[clause.column]
     if is_list(kind) or pa.types.is_struct(kind):
         raise CalibError(f"--where cannot compare {quoted(column)}: it is a nested column.")
-    scale, ordering = scale_of(rows, column, date_order), clause.operator in _ORDER
+    ordering = clause.operator in _ORDER
+    scale = scale_of(rows, column, date_order, lenient=ordering)
     typed = [clause.value] if ordering else clause.alternatives
     texts = unique([*(text.strip() for text in typed), *typed])
     if kind == pa.bool_():
         texts = [{"1": "true", "0": "false"}.get(text, text.lower()) for text in texts]
     given = pa.array([text for text in texts if text.strip()], pa.string())
-    if scale.holds == "text" and ordering and Scale("number").parse(given).bad is None:
+    if scale.holds == "text" and ordering and len(given) and parse_numbers(given).bad is None:
         scale = Scale("number")
-    elif scale.holds == "date" and not is_text(kind) and not date_order:
+    elif scale.holds == "date" and not scale.date_order:
         scale = Scale("date", order_of_dates([given], "--where"))
     values, bad = scale.parse(given) if scale.holds != "text" else (np.empty(0), None)
     codes = (
@@ -155,7 +155,7 @@ def keep_matching(rows: Rows, clauses: Sequence[Clause], date_order: str | None)
     # Equality goes first: it may drop the rows whose cells an ordering could not read.
     for clause in sorted(clauses, key=lambda clause: clause.operator in _ORDER):
         condition = fit(clause, rows, date_order)
-        kept = rows.filter([clause.column, ROW], partial(all_hold, [condition]))
+        kept = rows.filter([clause.column, ROW], condition)
         if kept.head([ROW], 1) is None and (head := rows.head([clause.column], 10_000)):
             seen = distinct_text(head.column(0)).drop_null().to_pylist()
             raise CalibError(
