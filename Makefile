@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/calib audit sample_data/preds.parquet --group region --plots demo-plots; test $$? -eq 1
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m pytest -n auto --dist loadgroup
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -24,7 +24,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m bench $(ARGS)
 
 clean:
-	rm -rf $(VENV) bench/data demo-plots
+	rm -rf $(VENV) bench/files demo-plots
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,5 +1,7 @@
 """The `calib` process: its set-up, and the promise that the exit status is the documented one."""
 
+import atexit
+import codecs
 import gc
 import io
 import os
@@ -15,11 +17,13 @@ from calib_cli.report.text import printable
 COULD_NOT_RUN = 2
 INTERRUPTED = 128 + signal.SIGINT
 CLOSED_PIPE = 141
+_PLAIN = str.maketrans({"·": "|", "–": "-", "…": "...", "≈": "~", "█": "#", "×": "x", "α": "alpha"})
 
 
 def main() -> NoReturn:
     _prepare_process()
     status = execute(sys.argv[1:], own_process=True)
+    atexit._run_exitfuncs()
     with suppress(OSError):
         sys.stderr.flush()
     # Every file is closed by now, and tearing down NumPy and Arrow would only cost time.
@@ -90,14 +94,22 @@ def _prepare_process() -> None:
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
+    codecs.register_error("calib", _plainly)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(errors="calib")
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) is signal.SIG_DFL:
             # Unwinding removes the temporary files.
             signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+
+
+def _plainly(error: UnicodeError) -> tuple[str, int]:
+    """Where the terminal lacks a character: a plain twin for ours, an escape for users'."""
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(_PLAIN)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
 class _NoPandas:

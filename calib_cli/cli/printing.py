@@ -1,7 +1,8 @@
 """Run a command and print its report: results to stdout, all else to stderr."""
 
+import io
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from calib_cli import api
@@ -24,11 +25,15 @@ def run_and_print(command: str, arguments: list[Any], options: Options) -> int:
         if getattr(options, "out", None) != "-":
             _print_report(report, options.format)
             sys.stdout.flush()
-        _print_notices(report.notices)
+        # A broken stderr must not change the verdict.
+        with suppress(OSError):
+            _print_notices(report.notices)
     return report.exit_status
 
 
 def _print_report(report: Report, form: str) -> None:
+    if form != "table" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     if form == "json":
         sys.stdout.writelines(report.json_pieces())
     elif form == "csv":

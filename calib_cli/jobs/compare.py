@@ -55,7 +55,7 @@ def _shared(plan: Plan, options: CompareOptions, workspace: Workspace) -> tuple[
     apart = take_census(replace(plan, groups=(), features=()), workspace)
     order = sorted(apart.models, key=lambda model: apart.models[model].attendance.first_row)
     order = _baseline_first(order, options.baseline)
-    names = Names(plan.rows.types, "The table")
+    names = Names(list(plan.rows.types), "The table")
     identity = [name for text in plan.reading.get("id", ()) for name in names.several(text, "--id")]
     paired = pair(plan, order, identity, workspace)
     counted = take_census(paired, workspace)

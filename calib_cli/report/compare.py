@@ -1,5 +1,6 @@
 """The report of `calib compare`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -24,6 +25,24 @@ class Comparison(NamedTuple):
     """The model's score less the baseline's: below 0 is better."""
     p_adjusted: Floats
     result: Integers
+
+
+class Place(NamedTuple):
+    """One comparison in one slice."""
+
+    label: str
+    comparison: Comparison
+    slice: int
+
+    @property
+    def result(self) -> int:
+        return int(self.comparison.result[self.slice])
+
+    @property
+    def difference(self) -> list[float]:
+        """With its 95% interval."""
+        found = self.comparison.difference.at(slice(self.slice, self.slice + 1))
+        return [float(part[0]) for part in found]
 
 
 @dataclass(repr=False, eq=False)
@@ -55,12 +74,28 @@ class CompareReport(Report):
     def exit_status(self) -> int:
         if self.verdict == "fail":
             return 1
-        untested = any(own.p_adjusted[0] != own.p_adjusted[0] for own in self.overall)
+        untested = any(math.isnan(own.p_adjusted[0]) for own in self.overall)
         return 3 if self.run.settings["strict"] and (self.not_shared or untested) else 0
 
     @property
     def overall(self) -> list[Comparison]:
         return [own for own in self.comparisons if not own.slices.title]
+
+    @property
+    def sliced(self) -> list[Comparison]:
+        """Those with a worse slice first."""
+        found = (own for own in self.comparisons if own.slices.title)
+        return sorted(found, key=lambda own: WORSE not in own.result)
+
+    def places(self, comparison: Comparison | None) -> list[Place]:
+        """The slices of a comparison, or each model overall: worst first, but bins in order."""
+        if comparison is None:
+            found = [Place(own.model, own, 0) for own in self.overall]
+        else:
+            found = [Place(text, comparison, i) for i, text in enumerate(comparison.slices.labels)]
+            if comparison.slices.positions is not None:
+                return found
+        return sorted(found, key=lambda at: (-at.result, -at.comparison.difference.value[at.slice]))
 
     @property
     def notices(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from calib_cli.errors import CalibError
@@ -45,29 +45,27 @@ class Cluster:
                 "Name a shared folder as --scratch DIR."
             )
 
-    def map(
-        self,
-        task: Callable[[Any], Any],
-        items: Iterable[Any],
-        in_order: Callable[[Callable[[Any], Any], Iterable[Any], int], Iterator[Any]],
-    ) -> Iterator[Any]:
-        def submit(item: Any) -> _Watched:
-            return _Watched(self._client.submit(_Call(task, item), pure=False), self)
+    @property
+    def threads(self) -> int:
+        return max(sum(self._client.nthreads().values()), 1)
 
-        return in_order(submit, items, 2 * sum(self._client.nthreads().values()) + 2)
+    def submit(self, task: Callable[[Any], Any], item: Any) -> "_Watched":
+        return _Watched(self._client.submit(_run, _Sealed((task, item)), pure=False), self)
 
     def has_workers(self) -> bool:
         return bool(self._client.nthreads())
 
 
-class _Call:
-    """Hides the item from Dask, which would search its tuples and lists for tasks."""
+class _Sealed:
+    """Dask would take tuples and dicts apart, and hand named tuples back as plain ones."""
 
-    def __init__(self, task: Callable[[Any], Any], item: Any) -> None:
-        self._task, self._item = task, item
+    def __init__(self, content: Any) -> None:
+        self.content = content
 
-    def __call__(self) -> Any:
-        return self._task(self._item)
+
+def _run(call: _Sealed) -> _Sealed:
+    task, item = call.content
+    return _Sealed(task(item))
 
 
 class _Watched:
@@ -84,7 +82,7 @@ class _Watched:
         idle = 0
         while idle < 6:
             try:
-                return self._future.result(timeout=_PATIENCE_SECONDS)
+                return self._future.result(timeout=_PATIENCE_SECONDS).content
             except TimeoutError:
                 if self._future.status == "error":
                     raise

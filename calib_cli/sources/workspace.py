@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, TypeVar
 
 from calib_cli.errors import CalibError
@@ -59,11 +60,13 @@ class Workspace(ExitStack):
         """Results in the order of the items, with only a few waiting at any time."""
         total = len(items) if isinstance(items, Sized) else None
         if self._cluster and not here:
-            results = self._cluster.map(task, items, in_order)
+            results = _in_order(
+                partial(self._cluster.submit, task), items, 2 * self._cluster.threads
+            )
         elif total == 1:
             results = map(task, items)
         else:
-            results = in_order(lambda item: self._pool.submit(task, item), items, self.threads + 2)
+            results = _in_order(partial(self._pool.submit, task), items, self.threads + 2)
         tell = listener.get()
         for done, result in enumerate(results, 1):
             if tell:
@@ -71,7 +74,7 @@ class Workspace(ExitStack):
             yield result
 
 
-def in_order(submit: Callable[[Any], Any], items: Iterable[Any], ahead: int) -> Iterator[Any]:
+def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], ahead: int) -> Iterator[Any]:
     waiting: deque[Any] = deque()
     for item in items:
         waiting.append(submit(item))

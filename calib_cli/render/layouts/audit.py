@@ -156,8 +156,8 @@ def _detail(model: ModelAudit, most_rows: int, brief: bool = False) -> Iterator[
             yield Paragraph(_rest(table, shown[most_rows:]), muted=True)
         if table.untested:
             yield Paragraph(table.untested, muted=True)
-    yield from _findings(model, max(_MOST_FINDINGS, most_rows // 50))
     yield from _discoveries(model)
+    yield from _findings(model, max(_MOST_FINDINGS, most_rows // 50))
     if brief:
         return
     for curve in model.curves.values():
@@ -179,13 +179,12 @@ def _rest(table: Slices, hidden: Integers) -> str:
 
 
 def _findings(model: ModelAudit, most: int) -> Iterator[Block]:
-    failures = [item for item in _failures(model) if item[0] is not model.discovered]
-    for table, index, finding in (
-        failures[1:most] if len(_failures(model)) == len(failures) else failures[:most]
-    ):
-        yield Paragraph(f"Also, {_sentence(table, index, finding)}.")
-    if first := _failures(model)[:1]:
-        yield Paragraph(f"Next: {first[0][2].next_step}")
+    """The failures that neither the answer nor the search has told, and what to do."""
+    failures = _failures(model)
+    for item in [item for item in failures[1:] if item[0] is not model.discovered][: most - 1]:
+        yield Paragraph(f"Also, {_sentence(*item)}.")
+    if failures:
+        yield Paragraph(f"Next: {failures[0][2].next_step}")
 
 
 def _discoveries(model: ModelAudit) -> Iterator[Block]:

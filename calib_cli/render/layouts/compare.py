@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from calib_cli.render.document import Block, Column, Headline, Paragraph, Table
-from calib_cli.render.layouts.common import one, reading_line, settings_table
-from calib_cli.report.compare import BETTER, UNCLEAR, WORSE, CompareReport, Comparison
+from calib_cli.render.layouts.common import reading_line, settings_table
+from calib_cli.report.compare import BETTER, UNCLEAR, WORSE, CompareReport, Comparison, Place
 from calib_cli.report.text import UNDEFINED, counted, number, percent
 
 _STATUS = {BETTER: "pass", UNCLEAR: None, WORSE: "fail"}
@@ -17,19 +17,14 @@ def layout(report: CompareReport, most_rows: int) -> Iterator[Block]:
     rows = f"{counted(report.shared, 'forecast')} shared, {report.not_shared:,} not shared"
     yield Paragraph(f"{reading_line(report.run, None).text} · {rows}", muted=True)
     yield _models(report, most_rows)
-    yield _differences(
-        "model", report.score, [(own.model, own, 0) for own in report.overall], most_rows
-    )
-    sliced = [own for own in report.comparisons if own.slices.title]
-    sliced.sort(key=lambda own: -own.result.max())
-    for own in sliced[: most_rows // 3]:
-        places = [(label, own, index) for index, label in enumerate(own.slices.labels)]
-        yield _differences(f"{own.model} by {own.slices.title}", report.score, places, most_rows)
-    hidden = sum(
-        max(len(own.slices) - most_rows, 0) if rank < most_rows // 3 else len(own.slices)
-        for rank, own in enumerate(sliced)
-    )
-    if hidden := hidden + max(len(report.overall) - most_rows, 0):
+    tables = [("model", report.places(None))]
+    tables += [
+        (f"{own.model} by {own.slices.title}", report.places(own))
+        for own in report.sliced[: most_rows // 3]
+    ]
+    yield from (_differences(title, places[:most_rows]) for title, places in tables)
+    shown = sum(min(len(places), most_rows) for _, places in tables)
+    if hidden := sum(len(own.slices) for own in report.comparisons) - shown:
         yield Paragraph(
             f"… and {counted(hidden, 'more comparison')}. --format csv or json lists all.",
             muted=True,
@@ -106,16 +101,10 @@ def _models(report: CompareReport, most_rows: int) -> Table:
     return Table(columns, rows, [model.verdict for model in ranked[:most_rows]])
 
 
-def _differences(
-    title: str, score: str, places: list[tuple[str, Comparison, int]], most_rows: int
-) -> Table:
-    if len(places) > most_rows or places[0][1].slices.positions is None:
-        places.sort(
-            key=lambda at: (-at[1].result[at[2]], -np.nan_to_num(at[1].difference.value[at[2]]))
-        )
+def _differences(title: str, places: list[Place]) -> Table:
     rows = []
-    for label, own, index in places[:most_rows]:
-        value, low, high = one(own.difference, index)
+    for place in places:
+        (label, own, index), (value, low, high) = place, place.difference
         p = float(own.p_adjusted[index])
         word = {BETTER: "better", WORSE: "WORSE"}.get(
             own.result[index], "too few" if np.isnan(p) else "not clear"
@@ -139,9 +128,7 @@ def _differences(
         Column("p", spare=3),
         Column("", False),
     ]
-    return Table(
-        columns, rows, [_STATUS[own.result[index]] for _, own, index in places[:most_rows]]
-    )
+    return Table(columns, rows, [_STATUS[place.result] for place in places])
 
 
 def _signed(value: float) -> str:
