@@ -89,6 +89,7 @@ def credal(rng, noise, stretch):
     p, y = _classes(rng, noise, stretch)
     tilt = p * softmax(0.2 * rng.normal(size=p.shape), axis=1)
     step = 0.5 * (tilt / tilt.sum(axis=1, keepdims=True) - p)
+    step /= np.maximum((step / p).max(axis=1, keepdims=True), 1)
     members = {
         f"m{member}_p_{name}": (p + sign * step)[:, i]
         for member, sign in enumerate((-1, 0, 1))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from calib_cli.errors import CalibError
 from calib_cli.inference.shapes import Claim, Claims, Role
 from calib_cli.inference.tally import ALL, Sums, Tally
 from calib_cli.maths.arrays import Floats, Integers
@@ -12,6 +13,8 @@ from calib_cli.maths.binomial import TAIL
 from calib_cli.report.estimate import Estimate
 
 _ROUNDING_ERROR = 1e-11
+_LEAST_SQUARES = 1e-300
+"""Squared weights below this have lost their digits."""
 
 
 class Rates(NamedTuple):
@@ -29,6 +32,11 @@ class Rates(NamedTuple):
     share: Floats
     """Of the slice's weight."""
     rounding: Floats
+    """A claim is never rejected within half of this: its rounding, or the play in its hits."""
+    rounding_alone: Floats
+    """Without the play, which is no reason to pass."""
+    promise_noise: Floats
+    """What a promise that is itself an estimate adds to 1 / `rows`, in a test."""
 
 
 class Measured(NamedTuple):
@@ -55,15 +63,24 @@ class Measured(NamedTuple):
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def measure(tally: Tally, table: int, calibration_size: int | None = None) -> Measured:
     sums = tally.sums(table)
-    squares = tally.by_cluster[table] if tally.by_cluster else None
+    squares = _squares(tally, table)
     n = sums.get((ALL, "count"), sums[ALL, "rows"])[0].astype(np.int64)
+    overall = tally.sums(0) if table else sums
+    if overall.get((ALL, "rows²"), 1) < _LEAST_SQUARES:
+        raise CalibError(
+            "The weights are too small to compute with. Multiply --weight by a large number: "
+            "its scale does not matter."
+        )
     clusters = None if squares is None else squares[ALL, "count"][0].astype(np.int64)
     claims: list[Claim] = []
     rates = []
     for name, about in tally.claims.items():
         if (name, "hits") in sums:
             found = _rates(about, sums, squares, name in tally.censored)
-            roles = _roles_without_repeats(about, tally.sums(0) if table else sums)
+            if table and any(claim.relative for claim in about.claims):
+                whole = _rates(about, overall, _squares(tally, 0), False)
+                found = _against(found, whole, sums[ALL, "rows"] / overall[ALL, "rows"])
+            roles = _roles_without_repeats(about, overall)
             claims += [
                 claim if role == claim.role else claim._replace(role=role)
                 for claim, role in zip(about.claims, roles, strict=True)
@@ -79,6 +96,18 @@ def measure(tally: Tally, table: int, calibration_size: int | None = None) -> Me
     units = n if clusters is None else clusters
     means = {name: _mean(name, sums, squares or sums, units) for name in tally.means}
     return Measured(n, clusters, claims, joined, means, table == 0)
+
+
+def _squares(tally: Tally, table: int) -> Sums | None:
+    return tally.by_cluster[table] if tally.by_cluster else None
+
+
+def _against(own: Rates, whole: Rates, share: Floats) -> Rates:
+    """Var(slice − whole) ∝ (1 − 2·share) / rows + 1 / rows of the whole.
+
+    That exceeds 1 / rows only where a few heavy rows or clusters elsewhere decide the whole.
+    """
+    return own._replace(promise_noise=np.maximum(1 / whole.rows - 2 * share / own.rows, 0))
 
 
 class Totals:
@@ -120,14 +149,16 @@ def _rates(about: Claims, sums: Sums, squares: Sums | None, censored: bool) -> R
         tested_squares = total["hits²"] - (1 - used) * total["ties²"]
         sides = (tested, tested_squares), (weight - tested, total["rows²"] - tested_squares)
         typical = [np.where(w > _ROUNDING_ERROR * weight, w2 / w, 0) for w, w2 in sides]
-        rows = rows / np.maximum(*typical)
-    rate = hits / weight
+        rows = np.where(total["rows²"] > _LEAST_SQUARES, rows / np.maximum(*typical), np.nan)
+    rate, rounding = hits / weight, np.broadcast_to(about.rounding, weight.shape)
+    widened = rounding
     if censored:
         variance = total["variance"]
         seen = np.where(variance > 0, 1 - total["unseen"] / variance, 1)
         seen = np.where(seen > 0, seen, np.nan)
         rate = observed = promised + (observed - promised) / seen
         rows = rows * seen
+        widened = np.fmax(rounding, 2 * total["play"] / weight / seen)
     effect: Floats | float = 1.0
     if squares is not None:
         power = "²" if total.weighted else ""
@@ -148,7 +179,9 @@ def _rates(about: Claims, sums: Sums, squares: Sums | None, censored: bool) -> R
         rows / effect,
         rows,
         weight / sums[ALL, "rows"],
-        np.full(weight.shape, about.rounding),
+        widened,
+        rounding,
+        np.broadcast_to(0.0, weight.shape),
     )
 
 
@@ -171,9 +204,11 @@ def _mean(name: str, sums: Sums, by_unit: Sums, units: Integers) -> Estimate:
     weight, total = sums[ALL, "rows"][0], sums[name, "sum"][0]
     mean, squares = total / weight, by_unit[name, "squares"][0]
     cross = by_unit.get((name, "sum²"), [total])[0]
-    spread = squares - 2 * mean * cross + mean**2 * by_unit.get((ALL, "rows²"), [weight])[0]
+    weight_squares = by_unit.get((ALL, "rows²"), [weight])[0]
+    spread = squares - 2 * mean * cross + mean**2 * weight_squares
     spread = np.where(spread <= _ROUNDING_ERROR * squares, 0 * spread, spread)
     error = np.sqrt(spread * units / (units - 1)) / weight
+    error[weight_squares < _LEAST_SQUARES] = np.nan
     distinct, position = np.unique(units, return_inverse=True)
     margin = error * stdtrit(distinct - 1, 1 - TAIL)[position]
     infinite = sums.get((name, "infinite"))

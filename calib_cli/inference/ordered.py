@@ -1,5 +1,6 @@
 """The rows behind figures that need order: all of them if they are few, else sketches."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,17 +14,21 @@ MOST_SLICES = 200
 """A table with more slices than this gets no ordered figures."""
 
 _BUCKETS_FOR_MANY_LABELS = 1 << 11
+_WIDEST_RATIO = 1e12
 
 
 class OrderedRows:
     def __init__(self, sizes: Sequence[int], exact: bool) -> None:
         self.tables = [t for t, size in enumerate(sizes) if size <= MOST_SLICES] if exact else [0]
         self._exact, self._rounded = exact, False
+        self._lightest, self._heaviest = math.inf, 0.0
         self._rows: dict[str, list[tuple[Sample, list[Integers]]]] = {}
         self._sketches: dict[str, dict[int, Sketch]] = {}
 
     def add(self, shape: Ordered, codes: Sequence[Integers], weight: Floats | None) -> None:
         values = shape.values
+        if weight is not None:
+            self._note_weights(weight.min(), weight.max())
         if self._exact:
             labels = np.zeros(len(values), bool) if shape.labels is None else shape.labels
             slices: list[Integers] = [codes[table].astype(np.uint8) for table in self.tables]
@@ -38,6 +43,17 @@ class OrderedRows:
                 sketches[label] = Sketch(shape.probabilities, buckets)
             sketches[label].add(values[rows], None if weight is None else weight[rows])
 
+    def _note_weights(self, lightest: float, heaviest: float) -> None:
+        self._lightest = min(self._lightest, lightest)
+        self._heaviest = max(self._heaviest, heaviest)
+
+    def _in_rows(self, sample: Sample) -> Sample:
+        """Weights in units of the lightest row, so that their scale does not matter."""
+        if sample.weight is None or not self._heaviest:
+            return sample
+        unit = max(self._lightest, self._heaviest / _WIDEST_RATIO)
+        return sample._replace(weight=sample.weight / unit)
+
     def seal(self) -> None:
         """Summarise what is held, while still on a worker."""
         for sketches in self._sketches.values():
@@ -46,6 +62,7 @@ class OrderedRows:
 
     def merge(self, other: "OrderedRows") -> None:
         self._rounded |= other._rounded
+        self._note_weights(other._lightest, other._heaviest)
         for name, rows in other._rows.items():
             self._rows.setdefault(name, []).extend(rows)
         for name, sketches in other._sketches.items():
@@ -65,9 +82,10 @@ class OrderedRows:
             return
         for name, sketches in self._sketches.items():
             found = [(label, *sketch.points) for label, sketch in sorted(sketches.items())]
-            yield name, 0, _join([Sample(v, np.full(len(v), label), w) for label, v, w in found])
+            summary = _join([Sample(v, np.full(len(v), label), w) for label, v, w in found])
+            yield name, 0, _with_a_single_row(self._in_rows(summary))
         for name, held in self._rows.items():
-            sample = _join([sample for sample, _ in held])
+            sample = self._in_rows(_join([sample for sample, _ in held]))
             if not table:
                 yield name, 0, sample
                 continue
@@ -85,6 +103,15 @@ def _by_label(labels: Array | None) -> Iterator[tuple[int, slice | Integers]]:
         yield from ((label, rows) for label, rows in found if len(rows))
     else:
         yield from split(labels)
+
+
+def _with_a_single_row(summary: Sample) -> Sample:
+    """Percentiles take the lightest point for one row, but each point here may pool many."""
+    if summary.weight is None or summary.weight.min() <= 1:
+        return summary
+    values, labels, _ = summary
+    rest = Sample(values, labels, summary.weight - (np.arange(len(values)) == 0))
+    return _join([Sample(values[:1], labels[:1], np.ones(1)), rest])
 
 
 def _join(samples: Sequence[Sample]) -> Sample:

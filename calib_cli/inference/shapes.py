@@ -92,6 +92,8 @@ class Shares(NamedTuple):
     """If set, there is a single quantity, and each claim is about some of the rows."""
     censored: bool = False
     """A fractional hit is the forecast's own guess at an outcome that was not seen."""
+    play: Array | None = None
+    """How far either way that guess could be off, although the forecast is right."""
 
 
 class Mean(NamedTuple):

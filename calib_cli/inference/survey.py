@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_cli.inference.sketch import Sketch
-from calib_cli.maths.arrays import Floats
+from calib_cli.maths.arrays import Flags, Floats
+from calib_cli.maths.ranking import run_starts
 
 _FLOAT_NOISE = 1e-11
+_MOST_NOISE = 1e-6
 
 
 class Surveyed(NamedTuple):
@@ -45,9 +47,12 @@ class Survey:
     def distinct(self, name: str) -> Floats:
         """The lowest of each run of values that differ by float noise alone."""
         values, _ = self.sketches[name].points
-        with np.errstate(invalid="ignore"):
-            apart = np.diff(values) > _FLOAT_NOISE * np.minimum(abs(values[1:]), abs(values[:-1]))
-        return np.compress(np.append(True, apart)[: len(values)], values)
+        values = values[run_starts(values)]
+        starts = np.append(True, _apart(values[:-1], values[1:]))[: len(values)]
+        # Many close neighbours can span far more than noise does, as the times in a busy log do.
+        first, last = np.flatnonzero(starts), np.flatnonzero(np.roll(starts, -1))
+        spread_out = _apart(values[first], values[last])
+        return np.compress(starts | np.repeat(spread_out, last - first + 1), values)
 
     def cuts(self, name: str, parts: int) -> Floats:
         """The inner edges of equal-count parts, at linear percentiles."""
@@ -94,3 +99,12 @@ class Survey:
             if np.abs(scaled - np.round(scaled)).max(initial=0) < 1e-8:
                 return 1 / per_unit
         return 0.0
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _apart(low: Floats, high: Floats) -> Flags:
+    """By more than noise: a small share of their size, and a few last bits where they are huge."""
+    size = np.minimum(abs(low), abs(high))
+    noise = np.fmax(np.minimum(_FLOAT_NOISE * size, _MOST_NOISE), 4 * np.spacing(size))
+    apart: Flags = high - low > noise
+    return apart

@@ -152,6 +152,8 @@ class Tally:
                 hits = expanded(shares.hits)
                 yield "unseen", hits * (1 - hits), ""
                 yield "variance", shares.promise * (1 - shares.promise), ""
+        if shares.play is not None:
+            yield "play", shares.play, ""
         if shares.leeway is not None:
             yield "leeway", shares.leeway, ""
         if self.by_cluster:

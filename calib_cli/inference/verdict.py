@@ -15,6 +15,7 @@ from calib_cli.report.slices import Checks, Status
 FEWEST_CLUSTERS = 10
 _GROSS_POINTS_IN_A_HALF = 0.1
 _Z = 1.96
+_FLOAT_NOISE = 1e-13
 
 
 class Rule(NamedTuple):
@@ -51,7 +52,9 @@ class Judged(NamedTuple):
 def p_values(observed: Floats, rows: Floats, low: Floats, high: Floats) -> Floats:
     """The binomial tail against the nearer edge, doubled. NaN where there is nothing to test."""
     p = np.where(np.isnan(observed + rows + low), np.nan, 1.0)
-    for outside, tail, edge in ((observed < low, at_most, low), (observed > high, at_least, high)):
+    # Against an edge of 0 or 1, a gap of mere float noise would have the p-value 0.
+    below, above = observed < low - _FLOAT_NOISE, observed > high + _FLOAT_NOISE
+    for outside, tail, edge in ((below, at_most, low), (above, at_least, high)):
         outside &= ~np.isnan(p)
         p[outside] = np.minimum(2 * tail(observed[outside], rows[outside], edge[outside]), 1)
     return p
@@ -76,7 +79,8 @@ def judge(
     adjusted = naive = adjust([test.p for test in tests])
     if any(test.few_clusters.any() for test in tests):
         naive = adjust([test.p_if_independent() for test in tests])
-    threshold = rule.alpha / split / max(candidates, sum(test.p.size for test in tests))
+    count = sum(int(np.count_nonzero(~np.isnan(test.p))) for test in tests)
+    threshold = rule.alpha / split / max(candidates, count, 1)
     return [
         test.conclude(p, rule.alpha, np.asarray((q <= rule.alpha).any(axis=0)), threshold, can_pass)
         for test, p, q in zip(tests, adjusted, naive, strict=True)
@@ -87,7 +91,8 @@ class _Tests:
     def __init__(self, measured: Measured, rule: Rule) -> None:
         self.tested = [i for i, claim in enumerate(measured.claims) if claim.role > Role.SHOWN]
         self.claims = [measured.claims[index] for index in self.tested]
-        self.rates = Rates(*(part[self.tested] for part in measured.rates))
+        rates = Rates(*(part[self.tested] for part in measured.rates))
+        self.rates = rates._replace(rows=rates.rows / (1 + rates.rows * rates.promise_noise))
         self.roles = np.array([claim.role for claim in self.claims]).reshape(-1, 1)
         self.rule, self.calibration_size = rule, rule.calibration_size
         self.clusters = measured.clusters
@@ -105,14 +110,22 @@ class _Tests:
         rows = np.where(self.few_clusters, self.rates.independent_rows, self.rates.rows)
         return p_values(self.rates.observed, rows, *self.band)
 
+    def _p_without_play(self) -> Floats:
+        rates = self.rates
+        if np.array_equal(rates.rounding, rates.rounding_alone):
+            return self.p
+        band = self.rule.band(self.claims, rates.promised, rates.rounding_alone)
+        return p_values(rates.observed, rates.rows, *band)
+
     def conclude(
         self, adjusted: Floats, alpha: float, naive_fail: Flags, threshold: float, can_pass: bool
     ) -> Judged:
         rates, present = self.rates, ~np.isnan(self.p)
         points = np.where(self.roles == Role.HALF, _GROSS_POINTS_IN_A_HALF, 0)
-        gross = self.rule.tolerance.gross.edges(rates.promised, np.maximum(rates.rounding, points))
+        least = np.maximum(rates.rounding_alone, points)
+        gross = self.rule.tolerance.gross.edges(rates.promised, least)
         # The 95% interval lies outside the tolerance exactly when the doubled tail is below 5%.
-        doubtful = self.p < 2 * TAIL
+        doubtful = self._p_without_play() < 2 * TAIL
         cleared = self._rules_out(*gross, present)
         failed = adjusted <= alpha
         by_claim = np.select(
@@ -178,10 +191,14 @@ class _Tests:
         # A calibrated slice clears a gross error four times in five at this size.
         spread = np.sqrt(rates.promised * (1 - rates.promised))
         sizes = [
-            ((_Z * np.sqrt(e * (1 - e)) + 0.84 * spread) / (e - rates.promised)) ** 2 for e in gross
+            np.where(
+                counts & (e > 0) & (e < 1),
+                ((_Z * np.sqrt(e * (1 - e)) + 0.84 * spread) / (e - rates.promised)) ** 2,
+                0,
+            )
+            for e, counts in zip(gross, self.rule.sides(self.claims), strict=True)
         ]
-        few, many = self.rule.sides(self.claims)
-        to_clear = np.maximum(sizes[0] * few, sizes[1] * many) / rates.rows
+        to_clear = np.maximum(*sizes) / rates.rows
         growth = np.where(
             doubtful.any(axis=0),
             np.where(doubtful, to_confirm, np.inf).min(axis=0, initial=np.inf),

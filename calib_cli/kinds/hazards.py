@@ -21,11 +21,22 @@ _MOST_DEFAULT_HORIZONS = 9
 _MOST_EXTRA_KNOTS = 24
 _LEAST_SURVIVAL = 1e-12
 _ROUNDING = 0.011
+_BEND = 2.0
+"""A row's Weibull shape within a stretch may be this many times the file's, or as many less."""
 
 
 class FollowUp(NamedTuple):
     time: Floats
     event: Flags
+
+
+class Guess(NamedTuple):
+    """At the outcomes of rows that were censored before the horizon."""
+
+    hit: Floats
+    """1 − S(horizon) / S(time)."""
+    play: Floats | float
+    """How far off that may be, where the forecast does not give S(time)."""
 
 
 def follow_up_rows(survey: Survey, events: str, others: str) -> tuple[Floats, Flags, Floats]:
@@ -71,20 +82,19 @@ class Parametric:
     def risk(self, forecast: Mapping[str, Floats], horizon: float) -> Floats:
         return 0 - np.expm1(self._log_survival(forecast, horizon))
 
-    def risk_after(
+    def guess(
         self, forecast: Mapping[str, Floats], rows: Integers, time: Floats, horizon: float
-    ) -> Floats:
-        """1 − S(horizon) / S(time), for these rows."""
+    ) -> Guess:
         chosen = {name: values[rows] for name, values in forecast.items()}
         fall = self._log_survival(chosen, horizon) - self._family.log_survival(time, chosen)
-        return 0 - np.expm1(np.minimum(np.nan_to_num(fall, nan=-np.inf), 0))
+        return Guess(0 - np.expm1(np.minimum(np.nan_to_num(fall, nan=-np.inf), 0)), 0.0)
 
 
 class Tabulated:
     """Between two tabulated times, a row's hazard takes the shape of the whole file's.
 
     That shape is Breslow's curve, with each row's own hazard over that stretch as its relative
-    risk. So hazards need be proportional only within a stretch.
+    risk. So hazards need be proportional only within a stretch, and `_BEND` allows for less.
     """
 
     def __init__(self, picks: Picks, contents: Contents, horizons: Sequence[float]) -> None:
@@ -149,25 +159,27 @@ class Tabulated:
         self._shapes = []
         for index, end in enumerate(self._knots[1:]):
             rows = stretch == index
-            # The rows that outlast the stretch are at risk all through it, as one heavy row.
-            events = np.append(event[rows], False)
-            weights = np.append(weight[rows], passing[which == index].sum() + _LEAST_SURVIVAL)
-            self._shapes.append(breslow(np.append(time[rows], end), events, 1.0 - events, weights))
+            # The rows that outlast the stretch are at risk all through it, as one risky row.
+            hazard = np.append(~event[rows], passing[which == index].sum())
+            times, events = np.append(time[rows], end), np.append(event[rows], False)
+            self._shapes.append(breslow(times, events, hazard, np.append(weight[rows], 1)))
 
-    def risk_after(self, forecast: Floats, rows: Integers, time: Floats, horizon: float) -> Floats:
-        """1 − S(horizon) / S(time), for these rows."""
-        hazards, stretch = self._hazards(forecast[:, rows]), self._stretch(time)
-        so_far = np.empty(len(rows))
+    def guess(self, forecast: Floats, rows: Integers, time: Floats, horizon: float) -> Guess:
+        hazards, stretch = self._hazards(forecast[:, rows]), self._stretch(time).astype(np.intp)
+        passed = np.empty(len(rows))
         for index, shape in enumerate(self._shapes):
             start, end = self._knots[index : index + 2]
             here, whole = np.flatnonzero(stretch == index), shape.at(np.array([end]))[0]
-            share = (
+            passed[here] = (
                 shape.at(time[here]) / whole if whole > 0 else (time[here] - start) / (end - start)
             )
-            so_far[here] = hazards[index, here] + share * (
-                hazards[index + 1, here] - hazards[index, here]
-            )
-        return 0 - np.expm1(np.minimum(so_far - hazards[np.searchsorted(self._knots, horizon)], 0))  # type: ignore[no-any-return]
+        before, after = (hazards[stretch + step, np.arange(len(rows))] for step in (0, 1))
+        by_horizon = hazards[np.searchsorted(self._knots, horizon)]
+        hit, least, most = (
+            0 - np.expm1(np.minimum(before + passed**bend * (after - before) - by_horizon, 0))
+            for bend in (1, 1 / _BEND, _BEND)
+        )
+        return Guess(hit, np.maximum(hit - least, most - hit))
 
 
 def _times(columns: Columns, horizons: Sequence[float]) -> list[float]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from calib_cli.inference.bands import BIN
 from calib_cli.inference.measure import Measured
+from calib_cli.maths.arrays import Floats
 from calib_cli.maths.binomial import clopper_pearson, mean_absolute_gap
 from calib_cli.report.curves import Curve
 from calib_cli.report.estimate import Estimate
@@ -29,10 +30,15 @@ def gaps(measured: Measured) -> dict[str, Estimate]:
     }
 
 
+def _rates_of(measured: Measured, claims: Sequence[int]) -> list[Floats]:
+    rates = measured.rates
+    return [part[list(claims)] for part in (rates.rate, rates.promised, rates.rows, rates.share)]
+
+
 def calibration_errors(measured: Measured, *tag: Hashable) -> dict[str, Estimate]:
     """ECE = Σ share·|observed − promised| over bins, and what noise alone would make it."""
     bins = measured.find(*tag, BIN)
-    rate, _, promised, rows, _, share, _ = (part[bins] for part in measured.rates)
+    rate, promised, rows, share = _rates_of(measured, bins)
     with np.errstate(invalid="ignore"):
         ece, floor = (
             np.nansum(share * gap, axis=0)
@@ -45,7 +51,7 @@ def curve_of(
     measured: Measured, claims: Sequence[int], style: Any, *titles: str, **more: Any
 ) -> Curve:
     """These claims' rates over all rows, with their intervals."""
-    rate, _, promised, rows, _, share, _ = (part[list(claims), 0] for part in measured.rates)
+    rate, promised, rows, share = (part[:, 0] for part in _rates_of(measured, claims))
     low, high = clopper_pearson(promised if style == "histogram" else rate, rows)
     title, x_label, y_label = titles
     n = more.pop("n", np.round(share * measured.n[0], 6))

@@ -95,7 +95,9 @@ class Survival(Kind[Any]):
 
     def prepare(self, survey: Survey, curve_bins: int) -> None:
         self._uncensored = censoring_curve(*follow_up_rows(survey, "events", "censorings"))
+        self._summarised = not all(survey.sketches[name].exact for name in ("events", "censorings"))
         self._curves.prepare(survey)
+        self._coarse: list[bool] = []
         self._bands, self._risk_edges, self._risk_levels, self.notices = [], [], [], []
         for index, horizon in enumerate(self.horizons):
             which, counts = survey.points(f"reach {index}")
@@ -125,7 +127,7 @@ class Survival(Kind[Any]):
             risks = sketch.points[0]
             distinct = risks[run_starts(risks)]
             coarse = not survey.exact and len(distinct) > _RISK_BINS
-            self._coarse = coarse
+            self._coarse.append(coarse)
             if coarse:
                 steps = sketch.percentiles(np.arange(1, 2 * _RISK_BINS) / (2 * _RISK_BINS))
             self._risk_edges.append(steps[1::2] if coarse else distinct[1:])
@@ -138,9 +140,13 @@ class Survival(Kind[Any]):
             risk, banded = self._risk(rows.forecast, index), self._bands[index]
             happened = event & (time <= horizon)
             unseen = np.flatnonzero(~event & (time < horizon))
-            hits = happened.astype(np.float64)
-            hits[unseen] = self._curves.risk_after(rows.forecast, unseen, time[unseen], horizon)
-            yield Shares(banded.claims, hits, promise=risk, band=banded.of(risk), censored=True)
+            hits, play = happened.astype(np.float64), np.zeros(len(time))
+            hits[unseen], play[unseen] = self._curves.guess(
+                rows.forecast, unseen, time[unseen], horizon
+            )
+            yield Shares(
+                banded.claims, hits, promise=risk, band=banded.of(risk), censored=True, play=play
+            )
             # Graf's weights: each row that was seen stands in for those censored before it.
             at_horizon = self._uncensored.before(np.array([horizon]))[0] or np.inf
             brier = np.where(
@@ -151,7 +157,7 @@ class Survival(Kind[Any]):
                 str(index),
                 time,
                 2 * bin_of(risk, self._risk_edges[index]).astype(np.int32) + event,
-                rounded=self._coarse,
+                rounded=self._coarse[index],
             )
 
     def feature(self, name: str, forecast: Any) -> Floats:
@@ -163,12 +169,20 @@ class Survival(Kind[Any]):
         return risks, [time, event, *(event & (time <= horizon) for horizon in self.horizons)]
 
     def derive(self, measured: Measured) -> dict[str, Estimate]:
-        return {
-            self._metric("mean_risk", index): Estimate(
-                measured.rates.promised[measured.find("by", index)[0]]
-            )
-            for index in range(len(self.horizons))
-        }
+        metrics = {}
+        for index, horizon in enumerate(self.horizons):
+            promised = measured.rates.promised[measured.find("by", index)[0]]
+            metrics[self._metric("mean_risk", index)] = Estimate(promised)
+            name = self._metric("brier", index)
+            if name in measured.means:
+                # Once everyone left is censored, no row can stand in for the event-free.
+                known = self._uncensored.before(horizon) > 0
+                metrics[name] = (
+                    measured.means[name]._replace(approximate=self._summarised)
+                    if known
+                    else Estimate(np.nan * promised)
+                )
+        return metrics
 
     def order(self, name: str, sample: Sample) -> dict[str, float]:
         rank, event = np.divmod(sample.labels, 2)

@@ -54,7 +54,9 @@ def weighted_interval_score(errors: Floats, levels: Floats) -> WeightedIntervalS
     scale = 2 / len(levels)
     over = np.minimum(errors[:low], 0).sum(axis=0)
     under = np.maximum(errors[high:], 0).sum(axis=0)
-    dispersion = levels[:low] @ errors[:low] + (levels[high:] - 1) @ errors[high:]
+    # The levels 0 and 1 have no linear term, even where their quantiles are infinite.
+    left, right = slice(int(levels[0] == 0), low), slice(high, len(levels) - (levels[-1] == 1))
+    dispersion = levels[left] @ errors[left] + (levels[right] - 1) @ errors[right]
     if high > low:
         over += np.minimum(errors[low], 0) / 2
         under += np.maximum(errors[low], 0) / 2
