@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from calib_cli.maths.arrays import Floats
+import numpy as np
+
+from calib_cli.maths.arrays import Floats, Integers
 from calib_cli.report.estimate import json_floats
 
 
@@ -25,6 +27,13 @@ class Curve(NamedTuple):
     """What the shape means, where the tests support saying so."""
     tabled: bool = False
     """Whether the terminal lists its points."""
+
+    def furthest(self, most: int) -> Integers:
+        """The points that lie furthest from their promise, in margins of error."""
+        gap = self.observed - self.expected
+        # A rare class has a lopsided interval, and only the side that faces the promise counts.
+        margin = np.where(gap > 0, self.observed - self.low, self.high - self.observed)
+        return np.argsort(-np.abs(gap) / np.maximum(margin, 1e-12), kind="stable")[:most]
 
     def content(self) -> dict[str, Any]:
         arrays = {

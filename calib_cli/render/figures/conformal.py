@@ -4,12 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from calib_cli.maths.slots import Draw
-from calib_cli.render.figures.style import ACCENT, BAND, COLOURS, REFERENCE, new_figure, tidy
+from calib_cli.render.figures.style import (
+    ACCENT,
+    BAND,
+    COLOURS,
+    REFERENCE,
+    add_legend,
+    as_percent,
+    new_figure,
+    tidy,
+)
 from calib_cli.render.layouts.conformal import coverage_text, ordinal, target_text
 from calib_cli.report.conformal import ConformalReport
 from calib_cli.report.text import counted, percent
@@ -38,17 +46,6 @@ def _axes(report: ConformalReport, title: str, height: float) -> tuple[Figure, A
     return figure, ax
 
 
-def _with_legend(figure: Figure) -> Figure:
-    spacing = {"handlelength": 1.5, "handletextpad": 0.5, "columnspacing": 1.4}
-    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9, **spacing)
-    return figure
-
-
-def _as_percent(axis: Axis) -> None:
-    axis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(lambda share, _: f"{100 * share:.10g}%")
-
-
 def _line(report: ConformalReport, example: Draw) -> Figure:
     title = f"The calibration scores cut the line into {report.n + 1:,} slots"
     figure, ax = _axes(report, title, 2.3)
@@ -69,7 +66,7 @@ def _line(report: ConformalReport, example: Draw) -> Figure:
     ax.plot(example.test, 0.8, "v", ms=8, color=colour, label=f"test point: {outcome}")
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.75, 1.05), yticks=[], xlabel="Score")
     ax.spines["left"].set_visible(False)
-    return _with_legend(figure)
+    return add_legend(figure)
 
 
 def _slots(report: ConformalReport, example: Draw) -> Figure:
@@ -104,8 +101,8 @@ def _slots(report: ConformalReport, example: Draw) -> Figure:
     ticks = 20 if count <= 20 else 7
     ax.xaxis.set_major_locator(MaxNLocator(ticks + 1, integer=True, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter("{x:,.0f}")
-    _as_percent(ax.yaxis)
-    return _with_legend(figure)
+    as_percent(ax.yaxis)
+    return add_legend(figure)
 
 
 def _frozen_coverage(report: ConformalReport) -> Figure:
@@ -129,5 +126,5 @@ def _frozen_coverage(report: ConformalReport) -> Figure:
             ax.plot(drawn, 0, "D", ms=7, color=REFERENCE, mec="white", clip_on=False, label=name)
     ax.axvline(target, color=REFERENCE, ls="--", lw=1.1, label=f"target: {target_text(report)}")
     ax.set(xlabel="Coverage of one frozen calibration set", ylim=(0, None))
-    _as_percent(ax.xaxis)
-    return _with_legend(figure)
+    as_percent(ax.xaxis)
+    return add_legend(figure)

@@ -139,7 +139,4 @@ def _furthest(curve: Curve) -> Integers:
     """All in their order if they are few; else the worst first, in margins of error."""
     if len(curve.labels) <= MOST_ROWS:
         return np.arange(len(curve.labels))
-    gap = curve.observed - curve.expected
-    # A rare class has a lopsided interval, and only the side that faces the promise counts.
-    margin = np.where(gap > 0, curve.observed - curve.low, curve.high - curve.observed)
-    return np.argsort(-np.abs(gap) / np.maximum(margin, 1e-12), kind="stable")[:MOST_ROWS]
+    return curve.furthest(MOST_ROWS)

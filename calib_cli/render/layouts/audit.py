@@ -9,6 +9,7 @@ from calib_cli.options import as_flags
 from calib_cli.render.document import Block, Column, Command, Heading, Headline, Paragraph, Table
 from calib_cli.render.layouts.common import (
     curve_table,
+    fails_elsewhere,
     metrics_table,
     reading_line,
     settings_table,
@@ -110,7 +111,8 @@ def _failures(model: ModelAudit) -> list[tuple[Slices, int, Finding]]:
 
 def _sentence(table: Slices, index: int, finding: Finding) -> str:
     if not table.where[index]:
-        return f"{finding.evidence}: {finding.fault}"
+        overall = "" if finding.evidence.startswith("where ") else " overall"
+        return f"{finding.evidence}{overall}: {finding.fault}"
     there = "" if ":" in finding.fault else " there"
     if finding.evidence.startswith("where "):
         return f"in {table.condition(index)}, {finding.evidence}: {finding.fault}"
@@ -124,6 +126,8 @@ def answer(model: ModelAudit) -> str:
         slices = sum(len(table) for table in model.tables if not table.untested)
         checked = f", and none of {counted(slices, 'slice')} fails" if slices else ""
         return f"{model.summary}: calibrated overall{checked}"
+    if model.overall and np.isnan(model.overall.headline.value[0]):
+        return model.obstacle
     return f"{model.summary}; {model.obstacle}" if model.obstacle else model.summary
 
 
@@ -156,6 +160,7 @@ def _detail(model: ModelAudit, most_rows: int, brief: bool = False) -> Iterator[
             yield Paragraph(_rest(table, shown[most_rows:]), muted=True)
         if table.untested:
             yield Paragraph(table.untested, muted=True)
+    yield from _footnotes(model)
     yield from _discoveries(model)
     yield from _findings(model, max(_MOST_FINDINGS, most_rows // 50))
     if brief:
@@ -164,6 +169,19 @@ def _detail(model: ModelAudit, most_rows: int, brief: bool = False) -> Iterator[
         if curve.tabled:
             yield from curve_table(curve, most_rows)
     yield metrics_table(model.overall)
+
+
+def _footnotes(model: ModelAudit) -> Iterator[Block]:
+    if any(fails_elsewhere(table, index) for table, index, _ in _failures(model)):
+        yield Paragraph(
+            "* Right on average, but not at some level, class or range of the forecast.", muted=True
+        )
+    small = [table.needed[~table.doubtful & np.isfinite(table.needed)] for table in model.tables]
+    if len(needed := np.sort(np.concatenate([[], *small]))):
+        unit = "clusters" if model.tables[0].clusters is not None else "rows"
+        yield Paragraph(
+            f"A slice needs about {needed[len(needed) // 2]:,.0f} {unit} to pass.", muted=True
+        )
 
 
 def _rest(table: Slices, hidden: Integers) -> str:
@@ -181,8 +199,14 @@ def _rest(table: Slices, hidden: Integers) -> str:
 def _findings(model: ModelAudit, most: int) -> Iterator[Block]:
     """The failures that neither the answer nor the search has told, and what to do."""
     failures = _failures(model)
-    for item in [item for item in failures[1:] if item[0] is not model.discovered][: most - 1]:
-        yield Paragraph(f"Also, {_sentence(*item)}.")
+    whole = model.overall.findings.get(0) if model.overall else None
+    untold = [
+        (table, index, finding)
+        for table, index, finding in failures[1:]
+        if table is not model.discovered
+        and (finding is whole or not whole or finding.fault != whole.fault)
+    ]
+    yield from (Paragraph(f"Also, {_sentence(*item)}.") for item in untold[: most - 1])
     if failures:
         yield Paragraph(f"Next: {failures[0][2].next_step}")
 

@@ -1,12 +1,13 @@
 """Lines and tables that several reports share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from calib_cli.errors import listing
 from calib_cli.options import as_flags
-from calib_cli.render.document import Block, Column, Paragraph, Table
+from calib_cli.render.document import Block, Column, Heading, Paragraph, Table
 from calib_cli.report.audit import Display, ModelAudit, RowCount, Run
 from calib_cli.report.curves import Curve
 from calib_cli.report.estimate import Estimate
@@ -23,6 +24,7 @@ _REASONS = {
     "zero_weight": "of weight 0",
     "not_shared": "not shared",
 }
+_OUTCOMES = ("observed", "time", "event")
 _IN_CURVES = ("coverage@", "gap", "hit_rate@")
 
 
@@ -50,29 +52,26 @@ def rows_text(rows: RowCount) -> str:
     )
 
 
+def _columns_text(role: str, names: str | list[str]) -> str:
+    if not isinstance(names, str):
+        names = ", ".join(names) if len(names) < 4 else f"{names[0]} … {names[-1]} ({len(names):,})"
+    return (
+        names
+        if (role.lower() in names.lower() and role != "observed") or role == names
+        else f"{role} {names}"
+    )
+
+
 def reading_line(run: Run | None, model: ModelAudit | None) -> Paragraph:
     """The kind, the columns in use, and what became of the rows."""
     parts = []
     if run:
-        columns = run.input["columns"]
-        named = [
-            (
-                role,
-                names
-                if isinstance(names, str)
-                else ", ".join(names)
-                if len(names) < 4
-                else f"{names[0]} … {names[-1]} ({len(names):,})",
-            )
-            for role, names in sorted(
-                columns.items(), key=lambda item: item[0] not in ("observed", "time", "event")
-            )
-        ]
         kind = " ".join(filter(None, [run.settings["reading"].get("family"), run.kind]))
-        parts += [f"{kind} ({run.input['producer']} layout)" if "producer" in run.input else kind]
-        parts += [
-            names if role.lower() == names.lower() else f"{role} {names}" for role, names in named
-        ]
+        parts.append(
+            f"{kind} ({run.input['producer']} layout)" if "producer" in run.input else kind
+        )
+        columns = sorted(run.input["columns"].items(), key=lambda own: own[0] not in _OUTCOMES)
+        parts += [_columns_text(role, names) for role, names in columns]
         if unassigned := run.input.get("rows_without_model_or_forecast"):
             parts.append(f"{counted(unassigned, 'row')} with neither model nor forecast")
     if model:
@@ -82,8 +81,16 @@ def reading_line(run: Run | None, model: ModelAudit | None) -> Paragraph:
     return Paragraph(" · ".join(parts), muted=True)
 
 
+def fails_elsewhere(table: Slices, index: int) -> bool:
+    """Whether a slice fails though the rate that its row shows keeps the promise."""
+    low, high = (edge[index] for edge in table.tolerance)
+    return bool(table.status[index] == Status.FAIL and low <= table.headline.value[index] <= high)
+
+
 def status_text(table: Slices, index: int) -> str:
     status = table.status[index]
+    if fails_elsewhere(table, index):
+        return "FAIL*"
     if status != Status.INCONCLUSIVE:
         return {Status.FAIL: "FAIL", Status.PASS: "pass"}.get(status, "not tested")
     if table.doubtful[index] or np.isnan(table.needed[index]):
@@ -125,55 +132,32 @@ def slices_table(
 
 
 def curve_table(curve: Curve, most_rows: int) -> Iterator[Block]:
-    filled = np.flatnonzero(~np.isnan(curve.observed))
-    if len(filled) > most_rows:
-        gaps = (
-            np.abs(curve.observed - curve.expected)[filled]
-            / np.maximum(curve.high - curve.low, 1e-12)[filled]
-        )
-        shown = np.sort(filled[np.argsort(-gaps, kind="stable")[:most_rows]])
-    else:
-        shown = filled
-    places = share_places(float(np.median(curve.expected[shown]))) if len(shown) else 1
-    labels = list(curve.labels) or [""] * len(curve.observed)
+    filled = np.count_nonzero(~np.isnan(curve.observed))
+    shown = np.sort(curve.furthest(min(most_rows, int(filled)))).tolist()
+    if not shown:
+        return
+    places = share_places(float(np.median(curve.expected[shown])))
+    labels = curve.labels
     if curve.edges is not None:
-        labels = [
-            f"{low:g} – {high:g}" for low, high in zip(curve.edges, curve.edges[1:], strict=False)
-        ]
-    noise = curve.style == "histogram"
-    columns = [
-        Column(curve.title, False),
-        Column("n", spare=1),
-        Column("expected"),
-        Column("observed"),
-        Column("noise band" if noise else "95% CI", spare=2),
-    ]
-    rows = [
-        [
-            labels[i],
-            "" if curve.n is None else f"{curve.n[i]:,.0f}",
-            percent(curve.expected[i], places),
-            percent(curve.observed[i], places),
-            span(curve.low[i], curve.high[i], places),
-        ]
-        for i in shown.tolist()
-    ]
-    if noise:
-        columns.append(Column("", False, spare=3))
-        rows = [
-            [*row, "█" * round(20 * curve.observed[i] / np.nanmax(curve.observed))]
-            for row, i in zip(rows, shown, strict=True)
-        ]
-    if curve.n is None:
-        columns, rows = [columns[0], *columns[2:]], [[row[0], *row[2:]] for row in rows]
-    yield Table(columns, rows)
-    if len(shown) < len(filled):
-        yield Paragraph(
-            f"… and {len(filled) - len(shown):,} more, nearer their promise. The JSON has all.",
-            muted=True,
-        )
-    if curve.reading:
-        yield Paragraph(f"The histogram is {curve.reading}.")
+        labels = [f"{low:g} – {high:g}" for low, high in pairwise(curve.edges)]
+    histogram, tallest = curve.style == "histogram", np.nanmax(curve.observed)
+    columns: dict[Column, Callable[[int], str]] = {}
+    if labels:
+        columns[Column("bin" if curve.edges is not None else "", False)] = labels.__getitem__
+    if (counts := curve.n) is not None:
+        columns[Column("n", spare=1)] = lambda i: f"{counts[i]:,.0f}"
+    columns[Column("expected")] = lambda i: percent(curve.expected[i], places)
+    columns[Column("observed")] = lambda i: percent(curve.observed[i], places)
+    interval = Column("noise band" if histogram else "95% CI", spare=2)
+    columns[interval] = lambda i: span(curve.low[i], curve.high[i], places)
+    if histogram:
+        columns[Column("", False, 3)] = lambda i: "█" * round(20 * curve.observed[i] / tallest)
+    remark = curve.reading or ("shown, not tested" if curve.style == "bars" else "")
+    yield Heading(f"{curve.title} ({remark})" if remark else curve.title)
+    yield Table(list(columns), [[cell(i) for cell in columns.values()] for i in shown])
+    if len(shown) < filled:
+        more = f"… and {filled - len(shown):,} more, nearer their promise. The JSON has all."
+        yield Paragraph(more, muted=True)
 
 
 def metrics_table(overall: Slices) -> Table:
@@ -182,7 +166,7 @@ def metrics_table(overall: Slices) -> Table:
         if not name.startswith(_IN_CURVES) and estimate.value is not overall.headline.value:
             value, interval = with_interval(*one(estimate, 0))
             rows.append([name, ("≈" if estimate.approximate else "") + value, interval])
-    return Table([Column("overall", False), Column("value"), Column("95% CI", spare=1)], rows)
+    return Table([Column("metric", False), Column("value"), Column("95% CI", spare=1)], rows)
 
 
 def settings_table(run: Run) -> Table:
