@@ -15,6 +15,8 @@ _CONTEXT.set_forkserver_preload(
         *("calib_cli.cli.main", "calib_cli.cli.commands", "calib_cli.cli.printing"),
         *("calib_cli.cli.progress", "calib_cli.render.outputs", "calib_cli.render.terminal"),
         *("calib_cli.jobs.apply", "calib_cli.jobs.monitor", "pyarrow.parquet", "pandas", "pytest"),
+        *("calib_cli.kinds.corrections.bounds", "scipy.special"),
+        *("calib_cli.render.layouts.written", "pydantic.main", "pydantic.type_adapter"),
     ]
 )
 

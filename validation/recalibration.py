@@ -40,9 +40,6 @@ def covers_one_more(rng):
 _MENDED = {
     "one group at 70% coverage": partial(is_mended, one_group_at_70),
     "logit slope 0.6": partial(is_mended, partial(stretched, "binary", SLOPE_60)),
-    "logit slope 0.6, by isotonic": partial(
-        is_mended, partial(stretched, "binary", SLOPE_60), method="isotonic"
-    ),
     **{
         f"overconfident {kind} forecasts": partial(is_mended, partial(stretched, kind, 1.4))
         for kind in ("quantile", "distribution", "samples", "multiclass")
@@ -53,6 +50,17 @@ SITUATIONS = [
     *(
         Rate(f"recalibrate: {name}, from fail to pass", trial, 100, at_least=0.95, quick=1)
         for name, trial in _MENDED.items()
+    ),
+    # Isotonic steps are noisier than a line, and a large audit sees that noise.
+    *(
+        Rate(
+            f"recalibrate: logit slope 0.6 by isotonic, {n:,} rows, from fail to pass",
+            partial(is_mended, partial(stretched, "binary", SLOPE_60, n=n), method="isotonic"),
+            100,
+            at_least=bound,
+            quick=1,
+        )
+        for n, bound in ((10_000, 0.8), (50_000, 0.95))
     ),
     Rate("recalibrate: 90% margin from 19 rows covers a new row", covers_one_more, 1000, 0.9, 0.9),
 ]

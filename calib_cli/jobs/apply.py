@@ -18,12 +18,14 @@ from calib_cli.binding.bind import opened
 from calib_cli.binding.plan import Model, Plan
 from calib_cli.binding.request import Request
 from calib_cli.engine.census import take_census
-from calib_cli.engine.mending import Mender, ModelMender, group_columns
+from calib_cli.engine.mending import Fitted, Mender, ModelMender, group_columns
 from calib_cli.engine.used import Reader
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.jobs.corrections import method_of, written_columns
 from calib_cli.jobs.delivery import deliver, free_name, is_typed, model_places, protect
 from calib_cli.jobs.saved_map import SavedMap, damaged, load
+from calib_cli.kinds.base import Kind
+from calib_cli.kinds.corrections.base import Correction
 from calib_cli.kinds.patterns import is_pattern
 from calib_cli.options import InputOptions, ScoreOptions, TestOptions
 from calib_cli.report.audit import Run
@@ -57,10 +59,12 @@ def run(saved_map: Any, data: Any, options: ScoreOptions) -> Written:
         protect([*source.files, place], options)
         reading = _fitted_to(source, reading, options)
         with opened(given.data, reading, outcomes=False) as (plan, workspace):
+            # Forecasts that have no such correction may not bear a survey without outcomes.
+            _correction(next(iter(plan.sides.values())), saved)
             # The survey meets every fault in the input before the first row is written.
             census = take_census(replace(plan, groups=()), workspace).models
             used = [model for model, own in census.items() if own.attendance.used]
-            menders = {model: _mender(plan, model, saved, place) for model in used}
+            menders = _menders(plan, used, saved, place)
             job = _Application(plan, source, menders, options.out, workspace)
             rows, table = job.deliver()
     details = {
@@ -110,7 +114,20 @@ def _fitted_to(source: Source, reading: TestOptions, options: ScoreOptions) -> T
     return replace(reading, ignore=(*present, *options.ignore))
 
 
-def _mender(plan: Plan, model: Model, saved: SavedMap, place: str) -> ModelMender:
+def _correction(kind: Kind[Any], saved: SavedMap) -> Correction:
+    return kind.correction(method_of(kind, saved.method, saved.level), saved.level)
+
+
+def _menders(
+    plan: Plan, models: list[Model], saved: SavedMap, place: str
+) -> dict[Model, ModelMender]:
+    reader, groups = Reader.of(plan), group_columns(plan)
+    return {model: ModelMender(*_matched(reader, model, saved, place), groups) for model in models}
+
+
+def _matched(
+    reader: Reader, model: Model, saved: SavedMap, place: str
+) -> tuple[Correction, Fitted]:
     if model not in saved.models:
         known = listing(quoted(own.name) for own in saved.models if own.name)
         asked = f"the model {quoted(model.name)}" if model.name else "forecasts that name no model"
@@ -122,8 +139,7 @@ def _mender(plan: Plan, model: Model, saved: SavedMap, place: str) -> ModelMende
                 else "It was fitted without models: add --model none to use it for all rows."
             )
         )
-    kind, (signature, fitted) = Reader.of(plan).kind(model), saved.models[model]
-    correction = kind.correction(method_of(kind, saved.method, saved.level), saved.level)
+    correction, (signature, fitted) = _correction(reader.kind(model), saved), saved.models[model]
     for key in {**signature, **correction.signature}:
         theirs, ours = signature.get(key, []), correction.signature.get(key, [])
         if theirs != ours:
@@ -135,7 +151,7 @@ def _mender(plan: Plan, model: Model, saved: SavedMap, place: str) -> ModelMende
     fits = [fitted.overall, *(fit for _, fit in fitted.groups.values() if fit is not None)]
     if not all(map(correction.is_sound, fits)):
         raise damaged(place)
-    return ModelMender(correction, fitted, group_columns(plan))
+    return correction, fitted
 
 
 class _Application:

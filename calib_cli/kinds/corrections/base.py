@@ -124,4 +124,6 @@ def effective_rows(count: int, weight: Floats | None) -> float:
 
 
 def chosen(weight: Floats | None, rows: Any) -> Floats | None:
-    return None if weight is None else weight[rows]
+    """These rows' weights. Even ones are none, so that they give exactly the unweighted fit."""
+    own = None if weight is None else weight[rows]
+    return None if own is None or (own == own[:1]).all() else own

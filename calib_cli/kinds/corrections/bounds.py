@@ -12,7 +12,6 @@ from calib_cli.kinds.columns import Columns
 from calib_cli.kinds.corrections.base import Correction, Fit, Fits, TooFewError, effective_rows
 from calib_cli.kinds.corrections.places import Place
 from calib_cli.maths.arrays import Floats, Integers
-from calib_cli.maths.conformal import conformal_rank, least_size
 from calib_cli.report.text import counted, level_text, number
 from calib_cli.sources.cells import row_error
 
@@ -29,9 +28,11 @@ def weighted_quantile(values: Floats, weight: Floats | None, share: float) -> fl
 
 def conformal_bounds(scores: Floats, weight: Floats | None, levels: Sequence[Fraction]) -> Floats:
     """For each row of scores, the value that a new score stays within as often as its level."""
-    count = scores.shape[1]
-    even = weight is None or weight.min() == weight.max()
-    rows, needed = count if even else effective_rows(count, weight), least_size(max(levels))
+    # Loaded late: it brings SciPy, which applying a fit does not need.
+    from calib_cli.maths.conformal import conformal_rank, least_size
+
+    count, even = scores.shape[1], weight is None
+    rows, needed = effective_rows(count, weight), least_size(max(levels))
     if rows < needed:
         raise TooFewError(counted(needed, "row") + ("" if even else " of even weight"))
     bounds = np.empty(len(levels))

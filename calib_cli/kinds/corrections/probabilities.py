@@ -4,11 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from calib_cli.kinds.base import Used
 from calib_cli.kinds.columns import Columns
-from calib_cli.kinds.corrections.base import Correction, Fit, Fits, TooFewError, effective_rows
+from calib_cli.kinds.corrections.base import (
+    Correction,
+    Fit,
+    Fits,
+    TooFewError,
+    chosen,
+    effective_rows,
+)
 from calib_cli.kinds.corrections.places import Place
 from calib_cli.maths import ranking
 from calib_cli.maths.arrays import Flags, Floats, Integers
@@ -42,8 +48,7 @@ class OneProbability(Correction):
         p, event = gathered
         for outcome in (0, 1):
             rows = (event == outcome) & counts
-            own = None if weight is None else weight[rows]
-            if effective_rows(int(rows.sum()), own) < self.fewest:
+            if effective_rows(int(rows.sum()), chosen(weight, rows)) < self.fewest:
                 raise TooFewError(f"{self.fewest} rows of each outcome{rule}")
         return ranking.pool(p, event, weight)
 
@@ -65,8 +70,8 @@ class Logistic(OneProbability):
 
     def mend(self, rows: Used[Any], fits: Fits, codes: Integers) -> Floats:
         p = self.values(rows.forecast)
-        line = fits.by_row("intercept", codes) + fits.by_row("slope", codes) * special.logit(p)
-        moved = np.clip(special.expit(line), np.finfo(float).tiny, 1 - _NEARLY_CERTAIN)
+        line = fits.by_row("intercept", codes) + fits.by_row("slope", codes) * np.log(p / (1 - p))
+        moved = np.clip(1 / (1 + np.exp(-line)), np.finfo(float).tiny, 1 - _NEARLY_CERTAIN)
         return np.where((p == 0) | (p == 1), p, moved)
 
     def describe(self, fit: Fit) -> str:
@@ -82,9 +87,12 @@ class Isotonic(OneProbability):
 
     def fit(self, gathered: Floats, weight: Floats | None) -> Fit:
         values, totals, events = self._pooled(gathered, weight)
-        # No number of rows shows an outcome to be impossible.
-        half_row = 0.5 / gathered.shape[1]
-        rates = np.clip(ranking.isotonic(totals, events), half_row, 1 - half_row)
+        # Left alone, a few rows at either end would claim near certainty. So one more row
+        # goes against each end: an event at the lowest value, and none at the highest.
+        one_row = totals.sum() / effective_rows(gathered.shape[1], weight)
+        events[0] += one_row
+        np.add.at(totals, [0, -1], one_row)
+        rates = ranking.isotonic(totals, events)
         starts = ranking.run_starts(rates)
         knots = np.union1d(starts, np.append(starts[1:], len(rates)) - 1)
         return {"from": values[knots], "to": rates[knots]}
