@@ -43,5 +43,5 @@ def span_of(plan: Plan, workspace: Workspace) -> Span | None:
     times = RowContents(plan.rows, workspace).sketch([clock.name], clock).points[0]
     steps = np.diff(times)
     step = float(steps[steps > 0].min()) if steps.any() else 0.0
-    dated = {"origin", "target"} <= time_columns(Names(plan.rows.types, "")).keys()
+    dated = {"origin", "target"} <= time_columns(Names(list(plan.rows.types), "")).keys()
     return Span(float(times[0]), float(times[-1]), step, block, not step and not dated)

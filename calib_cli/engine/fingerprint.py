@@ -19,6 +19,7 @@ import pyarrow as pa
 from calib_cli.binding.plan import Plan
 from calib_cli.engine.fold import fold
 from calib_cli.engine.used import Reader
+from calib_cli.maths.arrays import Floats
 from calib_cli.maths.binomial import at_least
 from calib_cli.sources.keys import Hashes, combine
 from calib_cli.sources.names import fold as folded_name
@@ -28,12 +29,14 @@ from calib_cli.sources.values import hash_values
 from calib_cli.sources.workspace import Workspace
 
 VIEWS = 2
-_WITNESSES = 32
+_WITNESSES = 256
 _SAMPLED = 2048
 _BEYOND_CHANCE = 1e-7
 _AGREEING = 0.9
 """Of the rows that come back, so many keep their outcome if they are the same rows."""
 _SELDOM = 0.5
+_MOST_USUAL = 0.2
+"""If more of all earlier batches comes back, that is a growing file rather than chance."""
 _KEY, _COUNT, _SUM = range(3)
 
 
@@ -42,6 +45,9 @@ class Fingerprint(NamedTuple):
     """Of all rows, in each view. Blank where the view proves nothing."""
     witnesses: Sequence[Hashes]
     """For each view: rows of key, count and sum. Old batches have none."""
+
+    def thinned(self, most: int) -> "Fingerprint":
+        return self._replace(witnesses=[own[:most] for own in self.witnesses] if most else [])
 
     def same_as(self, other: "Fingerprint") -> bool:
         return any(
@@ -78,9 +84,7 @@ class _Smallest:
 
     @property
     def repeats(self) -> float:
-        """The chance that a fresh row's key is among these rows': Good–Turing, erring high."""
-        counts = self.held[:, _COUNT]
-        return float((counts[counts > 1].sum() + 2) / (counts.sum() + 2))
+        return _repeats(self.held)
 
 
 class _View:
@@ -108,16 +112,29 @@ class _View:
     def digest(self) -> str:
         return hashlib.sha256(self.total.astype("<u8").tobytes()).hexdigest()[:24]
 
-    def share_of(self, witnesses: Hashes, chance: float) -> float:
-        """The share of an earlier batch's witnesses that came back; 0 if chance explains it."""
+    def shares(self, earlier: Sequence[Hashes], chance: Floats | float) -> Floats:
+        """The share of each earlier batch's witnesses that came back; 0 if chance explains it."""
+        asked, as_many, back = np.array([self._answers(own) for own in earlier], float).T
+        # A small batch shows little of how often rows repeat, but many earlier ones do.
+        usual = (back.sum() - back) / np.maximum(asked.sum() - asked, 1)
+        chance = np.maximum(chance, np.minimum(usual, _MOST_USUAL))
+        share = back / np.maximum(asked, 1)
+        # Fixed forecasts for fixed places come back every day, but with other outcomes.
+        agree = back >= _AGREEING * as_many
+        many = at_least(share, asked, chance) < _BEYOND_CHANCE
+        # A small part of an earlier batch brings back few witnesses, but consists of nothing else.
+        ours = np.searchsorted(
+            self.smallest.held[:, _KEY], [own[:, _KEY].max(initial=0) for own in earlier], "right"
+        )
+        part = (back == ours) & (
+            np.maximum(chance, list(map(_repeats, earlier))) ** back < _BEYOND_CHANCE
+        )
+        return np.where(agree & (many | part), share, 0)
+
+    def _answers(self, witnesses: Hashes) -> tuple[int, int, int]:
         found = self.found[np.searchsorted(self.wanted, witnesses[:, _KEY])]
         as_many = found[:, _COUNT] == witnesses[:, _COUNT]
-        back = as_many & (found[:, _SUM] == witnesses[:, _SUM])
-        # Fixed forecasts for fixed places come back every day, but with other outcomes.
-        if not back.any() or back.sum() < _AGREEING * as_many.sum():
-            return 0.0
-        tail = at_least(*map(np.asarray, (back.mean(), len(back), chance)))
-        return float(back.mean()) if tail < _BEYOND_CHANCE else 0.0
+        return len(found), as_many.sum(), (as_many & (found[:, _SUM] == witnesses[:, _SUM])).sum()
 
 
 class _Found:
@@ -176,16 +193,24 @@ def recognise(plan: Plan, earlier: Sequence[Fingerprint], workspace: Workspace) 
     whole, core = found.views
     telling = found.outcomes.repeats < _SELDOM
     shared = {}
-    for index, (of_whole, of_core) in witnessed.items():
-        by_chance = min(whole.smallest.repeats, _same_count(of_whole))
-        shares = whole.share_of(of_whole, by_chance), core.share_of(of_core, found.outcomes.repeats)
-        if max(shares):
-            shared[index] = max(shares)
+    if witnessed:
+        of_whole, of_core = zip(*witnessed.values(), strict=True)
+        chance = np.minimum(whole.smallest.repeats, list(map(_same_count, of_whole)))
+        shares = np.maximum(
+            whole.shares(of_whole, chance), core.shares(of_core, found.outcomes.repeats)
+        )
+        shared = {index: float(x) for index, x in zip(witnessed, shares, strict=True) if x}
     fingerprint = Fingerprint(
         [whole.digest, core.digest if telling else ""],
         [whole.smallest.held[:_WITNESSES], core.smallest.held[: _WITNESSES * telling]],
     )
     return Recognised(fingerprint, shared, not telling and whole.smallest.repeats > _SELDOM)
+
+
+def _repeats(sample: Hashes) -> float:
+    """The chance that a fresh row's key is among a batch's keys: Good–Turing, erring high."""
+    counts = sample[:, _COUNT]
+    return float((counts[counts > 1].sum() + 2) / (counts.sum() + 2))
 
 
 def _same_count(witnesses: Hashes) -> float:

@@ -25,6 +25,8 @@ DETAILED_BATCHES = 400
 """Older ones keep their fingerprint and overall trend, but no witnesses and no trend by slice."""
 WAIT_SECONDS = 600
 
+_RECENT_BATCHES, _FEW_WITNESSES = 8, 32
+"""Rows most often come again from the latest batches, so only those keep all their witnesses."""
 _HEAD_BYTES = 256
 
 
@@ -69,11 +71,13 @@ class State:
     def append(self, batch: Batch, fingerprint: Fingerprint) -> None:
         self.batches.append(batch)
         self.fingerprints.append(fingerprint)
+        if (old := len(self.batches) - _RECENT_BATCHES - 1) >= 0:
+            self.fingerprints[old] = self.fingerprints[old].thinned(_FEW_WITNESSES)
         if (old := len(self.batches) - DETAILED_BATCHES - 1) >= 0:
             trend = self.batches[old].trend
             whole = [not self.slices[int(index)].where for index in trend[:, 0]]
             self.batches[old] = self.batches[old]._replace(trend=trend[whole])
-            self.fingerprints[old] = self.fingerprints[old]._replace(witnesses=[])
+            self.fingerprints[old] = self.fingerprints[old].thinned(0)
 
 
 @contextmanager

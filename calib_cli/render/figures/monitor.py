@@ -71,7 +71,9 @@ def draw(report: MonitorReport) -> Iterator[tuple[str, Figure]]:
     rates.set_ylabel(f"{report.rate.capitalize()} in each batch")
     rates.yaxis.set_major_formatter(PercentFormatter(1))
     evidence.set(
-        xlabel="Batch", ylabel="Evidence of a drift", ylim=(bounds[0] - 0.4, bounds[1] + 0.4)
+        xlabel="Batch",
+        ylabel="Evidence of a drift (clipped)",
+        ylim=(bounds[0] - 0.4, bounds[1] + 0.4),
     )
     evidence.set_xlim(0.5, len(report.batches) * 1.01 + 0.6)
     evidence.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

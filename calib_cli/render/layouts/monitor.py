@@ -34,9 +34,10 @@ def layout(report: MonitorReport, most_rows: int) -> Iterator[Block]:
     if len(report.batches) > 1 or report.resets:
         yield _trend(report, places)
     if report.resets:
-        cleared = counted(len(report.history) - len(report.alarms), "earlier alarm")
+        cleared = len(report.history) - len(report.alarms)
+        kept = f" The JSON has {counted(cleared, 'earlier alarm')}." if cleared else ""
         when = f"after batch {report.start:,}, on {_time(report.resets[-1].time)} UTC"
-        yield Paragraph(f"Last reset {when}. The JSON has {cleared}.", muted=True)
+        yield Paragraph(f"Last reset {when}.{kept}", muted=True)
     if report.alarm:
         yield Paragraph("Every run exits 1 until you have dealt with the cause and run:")
         yield Command(f"calib monitor {as_flags({'state': report.run.settings['state']})} --reset")
@@ -57,8 +58,8 @@ def _headline(report: MonitorReport) -> Headline:
 
 def _finding(report: MonitorReport, alarm: Alarm) -> str:
     watched = report.slices[alarm.slice]
-    model = "" if watched.model is None else f"{watched.model}: "
-    return f"{model}{alarm.finding} {'in ' if watched.where else ''}{watched.condition}"
+    text = alarm.finding + (f" in {watched.condition}" if watched.where else ", over all rows")
+    return text[0].upper() + text[1:] if watched.model is None else f"{watched.model}: {text}"
 
 
 def _onset(report: MonitorReport, alarm: Alarm) -> str:
