@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 from fractions import Fraction
 
 import jsonschema
@@ -16,6 +17,7 @@ from sklearn.linear_model import LogisticRegression
 import calib_cli
 from calib_cli import CalibError
 from calib_cli.engine import mending
+from calib_cli.sources.workspace import Workspace
 from validation.forecasts import CLASSES, LEVELS, simulate
 from validation.recalibration import SLOPE_60, one_group_at_70
 
@@ -165,8 +167,13 @@ def test_logistic_and_isotonic_agree_with_scikit_learn(weighted):
 
 
 def test_logistic_without_a_slope_to_fit_and_with_certain_rows():
-    columns = {"p": [0.5] * 100 + [0.0, 1.0], "y": [1] * 20 + [0] * 80 + [1, 0]}
+    columns = {"p": [0.5] * 100 + [0.0, 1.0], "y": [1] * 20 + [0] * 80 + [0, 1]}
     assert corrected(columns)["p"] == pytest.approx([0.2] * 100 + [0, 1])
+
+
+def test_logistic_mends_certainty_that_was_wrong():
+    columns = {"p": [0.0] * 100 + [1.0] * 100, "y": [1] * 10 + [0] * 120 + [1] * 70}
+    assert corrected(columns)["p"] == pytest.approx([0.1] * 100 + [0.7] * 100)
 
 
 def test_temperature_has_the_least_log_loss():
@@ -292,6 +299,24 @@ def test_the_check_is_on_rows_that_the_fit_did_not_see():
     assert held[0] != held[1]
 
 
+def test_the_score_change_is_paired_and_counts_each_cluster_once():
+    site = np.repeat(np.arange(40), 25)
+    columns = {"y": site + 1.0, "lower": np.zeros(1000), "upper": np.zeros(1000), "site": site}
+    report = calib_cli.recalibrate(columns, level=0.5, cluster="site", feature="y", bins=40)
+    (model,) = report.to_dict()["models"]
+    before, after = (
+        [own["metrics"]["interval_score"]["value"] for own in model[stage]["groups"]]
+        for stage in ("before", "after")
+    )
+    expected = stats.ttest_rel(after, before).confidence_interval()
+    assert list(model["score_change"].values()) == pytest.approx(expected)
+
+
+def test_noise_in_a_few_rows_is_seldom_called_a_gain():
+    reports = (calib_cli.recalibrate(made("binary", 150, 1.0, seed).columns) for seed in range(30))
+    assert sum(report.effect in ("helps", "mended") for report in reports) <= 2
+
+
 def test_the_report_does_not_depend_on_threads_and_fits_its_schema():
     columns, options = made("interval", 140_000)
     one, two = (calib_cli.recalibrate(columns, threads=n, holdout=0.1, **options) for n in (1, 2))
@@ -303,11 +328,28 @@ def test_the_report_does_not_depend_on_threads_and_fits_its_schema():
     jsonschema.validate(written.to_dict(), calib_cli.schema())
 
 
+@pytest.mark.parametrize(
+    ("kind", "level"),
+    [("interval", 0.9), ("multiclass", 0.9), *((k, None) for k in ("binary", "distribution"))],
+)
+def test_tasks_can_be_sent_to_a_cluster(monkeypatch, kind, level):
+    columns = made(kind, 300).columns | {"site": np.arange(300) % 2, "day": np.arange(300) // 3}
+    options, usual = {"level": level, "group": "site", "cluster": "day"}, Workspace.map
+    expected = calib_cli.recalibrate(columns, **options).to_json()
+
+    def sent(self, task, items, stage, here=False):
+        work = (task, items) if here else pickle.loads(pickle.dumps((task, list(items))))
+        return usual(self, *work, stage, here)
+
+    monkeypatch.setattr(Workspace, "map", sent)
+    assert calib_cli.recalibrate(columns, **options).to_json() == expected
+
+
 def test_it_says_when_the_correction_does_not_help(calib, tmp_path):
     fine = saved(made("binary", 8000, 1.0).columns, tmp_path / "fine.parquet")
     result = calib("recalibrate", fine, "--save", tmp_path / "fix.json")
     assert result.status == 0
-    assert "does not help: nothing failed without it" in result.out
+    assert "does not help: no failure before, no clear gain" in result.out
     assert "no reason to apply it" in " ".join(result.out.split())
     # No rising line suits a rate that falls and then rises.
     p = np.tile([0.1, 0.5, 0.9], 3000)

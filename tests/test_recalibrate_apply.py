@@ -327,7 +327,7 @@ def test_any_edit_under_a_fresh_checksum_gives_numbers_or_a_refusal(tmp_path, ki
     table = pa.table(columns | {"site": [1] * 300})
     whole = calib_cli.recalibrate(table, group="site", **options, **method).saved
     rng, path, refused = random.Random(0), tmp_path / "map.json", 0
-    for turn in range(int(os.environ.get("FUZZ", 50))):
+    for turn in range(50):
         content = copy.deepcopy(whole)
         within = content if turn % 2 else content["models"][0]["groups"][0]["fit"]
         node, key = rng.choice(list(_places(within)))

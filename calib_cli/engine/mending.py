@@ -198,6 +198,10 @@ class Mender:
                     found[name].append((positions, cells))
         return {name: _together(pieces, len(batch)) for name, pieces in found.items()}
 
+    def mended(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        with np.errstate(all="ignore"):
+            return overlaid(batch, self.cells(batch, Counter()))
+
     def _cells(self, model: Model, rows: Used[Any], fell_back: Counter[str]) -> dict[str, pa.Array]:
         own = self.models[model]
         correction = own.correction
@@ -228,6 +232,4 @@ class MendedPart:
             yield from self.part.read(columns, batch_rows)
             return
         for batch in self.part.read(unique([*columns, *self.mender.reader.columns]), batch_rows):
-            with np.errstate(all="ignore"):
-                mended = overlaid(batch, self.mender.cells(batch, Counter()))
-            yield mended.select(columns)
+            yield self.mender.mended(batch).select(columns)

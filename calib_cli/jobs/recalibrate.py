@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from math import nan
 from typing import Any
 
 from calib_cli.binding.bind import opened
@@ -14,6 +15,7 @@ from calib_cli.binding.plan import Model, Plan
 from calib_cli.binding.producers import PRODUCERS
 from calib_cli.binding.request import Request
 from calib_cli.engine.census import take_census
+from calib_cli.engine.gains import score_changes
 from calib_cli.engine.mending import (
     Fitted,
     MendedPart,
@@ -96,6 +98,7 @@ class _Recalibration:
         self.columns = written_columns(self.corrections)
         columns, keyer = plan.clustering[:2] if plan.clustering else ([ROW], partial(key_of, [ROW]))
         self.held_out = Split(columns, keyer, options.holdout, options.seed)
+        self.held_rows = plan.rows.filter(columns, self.held_out)
 
     def report(self) -> RecalibrateReport:
         fitted, trials = self._fit()
@@ -146,8 +149,13 @@ class _Recalibration:
     def _checks(self, trials: Mapping[Model, Fitted]) -> tuple[dict[Model, Check], str]:
         menders = {m: ModelMender(self.corrections[m], t, self.groups) for m, t in trials.items()}
         mender = Mender(self.reader, menders, self.columns)
-        (before, _), (after, audit) = map(self._audit, (replace(mender, unmended=True), mender))
-        checks = {m: Check(before[m], after[m], audit.kind(m).score) for m in trials}
+        stages = replace(mender, unmended=True), mender
+        (before, _), (after, audit) = map(self._audit, stages)
+        changes = score_changes(self.held_rows, stages, audit.plan, self.held_out, self.workspace)
+        checks = {
+            m: Check(before[m], after[m], audit.kind(m).score, changes.get(m, (nan, nan)))
+            for m in trials
+        }
         return checks, audit.rule.sided
 
     def _audit(self, mender: Mender) -> tuple[dict[Model, ModelAudit], Audit]:
@@ -163,7 +171,7 @@ class _Recalibration:
                 kind = self.corrections[model].judge(kind, own)
                 judge = type(kind)
             by_label.setdefault(model.label or "", {})[model.side] = kind
-        rows = plan.rows.filter(self.held_out.columns, self.held_out)
+        rows = self.held_rows
         judged = replace(
             plan,
             rows=replace(rows, parts=[MendedPart(part, mender) for part in rows.parts]),

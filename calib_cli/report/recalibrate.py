@@ -21,7 +21,7 @@ MENDED, HELPS, UNCHECKED, NO_HELP, HARMS = EFFECTS = (
 """From best to worst."""
 
 _SAME_SCORE = 0.01
-"""A relative change too small to call one."""
+"""A relative change too small to matter, however sure it is."""
 
 
 class FitSummary(NamedTuple):
@@ -42,6 +42,8 @@ class Check(NamedTuple):
     before: ModelAudit
     after: ModelAudit
     score: str
+    change: tuple[float, float]
+    """The 95% interval of the score after less the score before."""
 
     @property
     def audits(self) -> dict[str, ModelAudit]:
@@ -65,12 +67,13 @@ class Check(NamedTuple):
     def effect(self) -> str:
         failed, fails = (audit.status == Status.FAIL for audit in self.audits.values())
         if failed != fails:
-            return HARMS if fails else MENDED
+            return HARMS if fails else MENDED if self.after.status == Status.PASS else HELPS
         before, after = self.scores
-        if after > before * (1 + _SAME_SCORE):
+        if self.change[0] > 0 and after > before * (1 + _SAME_SCORE):
             return HARMS
         fewer = self.failing[1] < self.failing[0]
-        return HELPS if fewer or self.settled or after < before * (1 - _SAME_SCORE) else NO_HELP
+        better = self.change[1] < 0 and after < before * (1 - _SAME_SCORE)
+        return HELPS if fewer or self.settled or better else NO_HELP
 
 
 @dataclass(repr=False, eq=False)
@@ -99,6 +102,7 @@ class ModelCorrection:
                 "fallen_back": {"groups": len(small), "rows": sum(small)},
             },
             "score": (check and check.score) or None,
+            "score_change": check and dict(zip(("low", "high"), check.change, strict=True)),
             "before": check and check.before.content(),
             "after": check and check.after.content(),
             "notices": self.notices,

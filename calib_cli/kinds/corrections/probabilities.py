@@ -20,7 +20,7 @@ from calib_cli.maths import ranking
 from calib_cli.maths.arrays import Flags, Floats, Integers
 from calib_cli.report.text import counted, number
 
-_NEARLY_CERTAIN = 2.0**-53
+_NEARLY_IMPOSSIBLE, _NEARLY_CERTAIN = 2.0**-1022, 1 - 2.0**-53
 
 
 class OneProbability(Correction):
@@ -43,9 +43,13 @@ class OneProbability(Correction):
         return np.vstack([self._chance(rows.forecast), self._happened(rows)])
 
     def _pooled(
-        self, gathered: Floats, weight: Floats | None, counts: Flags | bool = True, rule: str = ""
+        self,
+        p: Floats,
+        event: Floats,
+        weight: Floats | None,
+        counts: Flags | bool = True,
+        rule: str = "",
     ) -> tuple[Floats, Floats, Floats]:
-        p, event = gathered
         for outcome in (0, 1):
             rows = (event == outcome) & counts
             if effective_rows(int(rows.sum()), chosen(weight, rows)) < self.fewest:
@@ -54,25 +58,39 @@ class OneProbability(Correction):
 
 
 class Logistic(OneProbability):
-    """logit p′ = intercept + slope · logit p. A probability of exactly 0 or 1 stays."""
+    """logit p′ = intercept + slope · logit p.
+
+    A p of 0 or 1 has no logit, and stays as it is unless such a forecast was wrong. Then it is
+    read as halfway to the nearest other p, and corrected like the rest.
+    """
 
     name = "logistic"
     fewest = 10
-    sizes = {"slope": 1, "intercept": 1}  # noqa: RUF012
+    sizes = {"slope": 1, "intercept": 1, "ends": 2}  # noqa: RUF012
 
     def fit(self, gathered: Floats, weight: Floats | None) -> Fit:
-        unsure = (gathered[0] > 0) & (gathered[0] < 1)
+        p, event = gathered
+        ends = np.array([0.0, 1.0])
+        if event[p == 0].any():
+            ends[0] = max(p[p > 0].min(initial=0.5) / 2, _NEARLY_IMPOSSIBLE)
+        if not event[p == 1].all():
+            ends[1] = min((1 + p[p < 1].max(initial=0.5)) / 2, _NEARLY_CERTAIN)
+        p = _with_ends(p, ends)
+        unsure = (p > 0) & (p < 1)
         rule = "" if unsure.all() else " whose probability is neither 0 nor 1"
-        found = ranking.logistic_calibration(*self._pooled(gathered, weight, unsure, rule))
+        found = ranking.logistic_calibration(*self._pooled(p, event, weight, unsure, rule))
         # Outcomes that p separates perfectly, or a single value of p, show no slope.
         line = (1.0, found.intercept) if np.isnan(found.slope) else (found.slope, found.offset)
-        return {"slope": np.array(line[:1]), "intercept": np.array(line[1:])}
+        return {"slope": np.array(line[:1]), "intercept": np.array(line[1:]), "ends": ends}
 
     def mend(self, rows: Used[Any], fits: Fits, codes: Integers) -> Floats:
-        p = self.values(rows.forecast)
+        p = _with_ends(self.values(rows.forecast), fits.by_row("ends", codes))
         line = fits.by_row("intercept", codes) + fits.by_row("slope", codes) * np.log(p / (1 - p))
-        moved = np.clip(1 / (1 + np.exp(-line)), np.finfo(float).tiny, 1 - _NEARLY_CERTAIN)
+        moved = np.clip(1 / (1 + np.exp(-line)), _NEARLY_IMPOSSIBLE, _NEARLY_CERTAIN)
         return np.where((p == 0) | (p == 1), p, moved)
+
+    def is_sound(self, fit: Fit) -> bool:
+        return super().is_sound(fit) and bool(0 <= fit["ends"][0] < fit["ends"][1] <= 1)
 
     def describe(self, fit: Fit) -> str:
         return f"slope {number(fit['slope'][0])}, intercept {number(fit['intercept'][0])}"
@@ -86,7 +104,7 @@ class Isotonic(OneProbability):
     sizes = {"from": None, "to": None}  # noqa: RUF012
 
     def fit(self, gathered: Floats, weight: Floats | None) -> Fit:
-        values, totals, events = self._pooled(gathered, weight)
+        values, totals, events = self._pooled(gathered[0], gathered[1], weight)
         # Left alone, a few rows at either end would claim near certainty. So one more row
         # goes against each end: an event at the lowest value, and none at the highest.
         one_row = totals.sum() / effective_rows(gathered.shape[1], weight)
@@ -113,6 +131,10 @@ class Isotonic(OneProbability):
             and len(fit["from"]) == len(fit["to"])
             and all((np.diff([0, *knots, 1]) >= 0).all() for knots in fit.values())
         )
+
+
+def _with_ends(p: Floats, ends: Floats) -> Floats:
+    return np.where(p == 0, ends[0], np.where(p == 1, ends[1], p))
 
 
 BY_NAME = {method.name: method for method in (Logistic, Isotonic)}

@@ -39,7 +39,11 @@ def layout(report: RecalibrateReport, most_rows: int) -> Iterator[Block]:
         yield from _model(models[0], most_rows)
     else:
         helped = sum(model.effect in (MENDED, HELPS) for model in models)
-        yield Headline(f"The {report.method} correction helps {helped:,} of {len(models):,} models")
+        unchecked = sum(model.effect == UNCHECKED for model in models)
+        yield Headline(
+            f"The {report.method} correction helps {helped:,} of {len(models):,} models"
+            + (f"; {unchecked:,} could not be checked" if unchecked else "")
+        )
         yield reading_line(report.run, None)
         yield _models(models[:most_rows])
         for model in models[:_MOST_MODELS_IN_FULL]:
@@ -68,16 +72,18 @@ def _effect(check: Check) -> str:
     failed, fails = (audit.status == Status.FAIL for audit in check.audits.values())
     before, after = check.scores
     if check.effect == MENDED:
-        passes = check.after.status == Status.PASS
-        return f"{'mends these forecasts' if passes else 'clears the failure'}: {verdicts}"
+        return f"mends these forecasts: {verdicts}"
     if check.effect == HELPS:
-        if fails or check.settled:
+        if failed or check.settled:
             return "helps, but the forecasts still fail" if fails else f"helps: {verdicts}"
         return f"lowers {check.score} by {1 - after / before:.0%}, though nothing failed"
     if check.effect == HARMS:
         worse = f"{check.score} worsens from {number(before)} to {number(after)}"
         return f"does not help: {verdicts if fails and not failed else worse}"
-    return f"does not help: {'the forecasts still fail' if fails else 'nothing failed without it'}"
+    return (
+        "does not help:"
+        f" {'the forecasts still fail' if fails else 'no failure before, no clear gain'}"
+    )
 
 
 def _models(models: list[ModelCorrection]) -> Table:
@@ -120,6 +126,10 @@ def _check(check: Check, most_rows: int) -> Iterator[Block]:
             rows = [(new.labels[index], new, index, None) for index in shown]
             yield slices_table(f"{new.title}, after", rows, after.display)
         yield from _more(len(new) - most_rows, "slice")
+    if np.isfinite(check.change).all():
+        low, high = map(number, check.change)
+        text = f"{check.score} changes by {low} to {high} (95% CI). Lower is better."
+        yield Paragraph(text, muted=True)
     for table in after.all_slices:
         if table.findings:
             index = int(table.worst_first()[0])

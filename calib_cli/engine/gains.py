@@ -1,0 +1,74 @@
+"""How much a correction changes each row's score, and whether that could be chance."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from calib_cli.binding.plan import Model, Plan
+from calib_cli.engine.fold import fold
+from calib_cli.engine.mending import Mender, Split
+from calib_cli.engine.used import Reader
+from calib_cli.inference.shapes import Mean
+from calib_cli.maths.arrays import Array, Floats
+from calib_cli.sources.keys import Hashes, codes_of
+from calib_cli.sources.rows import Part, Rows, unique
+from calib_cli.sources.workspace import Workspace
+
+
+@dataclass(repr=False, eq=False)
+class _Changes:
+    pieces: list[tuple[Hashes, Array, Floats]] = field(default_factory=list)
+    """Each row's cluster, change and weight."""
+
+    def merge(self, other: "_Changes") -> None:
+        self.pieces += other.pieces
+
+    def interval(self) -> tuple[float, float]:
+        """Student's at 95% around the weighted mean, with each cluster as one draw."""
+        from scipy.special import stdtrit
+
+        keys, change, weight = map(np.concatenate, zip(*self.pieces, strict=True))
+        share = weight / weight.sum()
+        mean = float((share * change).sum())
+        totals = np.bincount(codes_of(keys)[0], share * (change - mean))
+        if (count := len(totals)) < 2:
+            return math.nan, math.nan
+        margin = stdtrit(count - 1, 0.975) * math.sqrt((totals**2).sum() * count / (count - 1))
+        return mean - float(margin), mean + float(margin)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Task:
+    stages: Sequence[Mender]
+    judges: Reader
+    held_out: Split
+
+    def __call__(self, part: Part) -> dict[Model, _Changes]:
+        found: dict[Model, _Changes] = {}
+        columns = unique([*self.judges.columns, *self.held_out.columns])
+        for batch in part.read(columns, self.judges.batch_rows):
+            before, after = (self.judges.placed(own.mended(batch)) for own in self.stages)
+            for (model, _, old), (_, _, new) in zip(before, after, strict=True):
+                kind = self.judges.kind(model)
+                scores = [
+                    shape.values
+                    for rows in (old, new)
+                    for shape in kind.assess(rows)
+                    if isinstance(shape, Mean) and shape.name == kind.score
+                ]
+                if scores:
+                    weight = np.ones(len(new.batch)) if new.weight is None else new.weight
+                    piece = self.held_out.keyer(new.batch), scores[1] - scores[0], weight
+                    found.setdefault(model, _Changes()).pieces.append(piece)
+        return found
+
+
+def score_changes(
+    rows: Rows, stages: Sequence[Mender], judged: Plan, held_out: Split, workspace: Workspace
+) -> dict[Model, tuple[float, float]]:
+    """For each model with a score, the 95% interval of its mean after less its mean before."""
+    task = _Task(stages, Reader.of(judged), held_out)
+    found = fold(task, rows.parts, workspace, "Comparing")
+    return {model: changes.interval() for model, changes in found.items()}
