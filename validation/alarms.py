@@ -23,13 +23,21 @@ def false_alarms(name, draw, runs=300, at_most=RARE):
     """At the default tolerance, and at tolerance 0, where only alpha holds them back."""
     name = f"false alarm: {name}"
     return [
-        Rate(name, verdict_is("fail", draw), runs, at_most=at_most),
-        Rate(f"{name}, tolerance 0", verdict_is("fail", draw, tolerance=0), runs, at_most=ALPHA),
+        Rate(name, verdict_is("fail", draw), runs, at_most=at_most, quick=2),
+        Rate(
+            f"{name}, tolerance 0",
+            verdict_is("fail", draw, tolerance=0),
+            runs,
+            at_most=ALPHA,
+            quick=2,
+        ),
     ]
 
 
 def power(name, draw, runs=200, at_least=NEARLY_ALWAYS, **options):
-    return Rate(f"caught: {name}", verdict_is("fail", draw, **options), runs, at_least=at_least)
+    return Rate(
+        f"caught: {name}", verdict_is("fail", draw, **options), runs, at_least=at_least, quick=2
+    )
 
 
 def passes(name, draw, runs=200, at_least=1 - ALPHA):

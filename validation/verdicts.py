@@ -33,6 +33,14 @@ def clustered(rng, clusters, correlation):
     return columns | {"site": cluster}, options | {"cluster": "site"}
 
 
+def lumpy_misses(rng, clusters, size, level, correlation):
+    """Most misses lie in a few clusters, so a sample without those looks both wide and sure."""
+    columns, options = grouped(rng, [size] * clusters, [level] * clusters, level, cluster="g")
+    common = rng.normal(size=clusters)[columns["g"]]
+    columns["y"] = np.sqrt(correlation) * common + np.sqrt(1 - correlation) * columns["y"]
+    return columns, options
+
+
 def random_walk(rng):
     """No option says that the rows are dependent: the layout must show it."""
     walk = rng.normal(size=224).cumsum()
@@ -147,6 +155,15 @@ SITUATIONS = [
         for situation in false_alarms(
             f"{count} clusters, correlation {correlation}",
             partial(clustered, clusters=count, correlation=correlation),
+        )
+    ),
+    *(
+        situation
+        for how in ((100, 50, 0.99, 0.9), (300, 5, 0.99, 0.9), (30, 1000, 0.9, 0.1))
+        for situation in false_alarms(
+            "{} clusters of {:,}, {:.0%} intervals, correlation {}".format(*how),
+            lambda rng, how=how: lumpy_misses(rng, *how),
+            at_most=ALPHA,
         )
     ),
     *false_alarms("random walk, 200 origins × 24 horizons", random_walk),

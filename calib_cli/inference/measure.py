@@ -13,6 +13,7 @@ from calib_cli.maths.binomial import TAIL
 from calib_cli.report.estimate import Estimate
 
 _ROUNDING_ERROR = 1e-11
+_FEW_CLUSTERS = 3.0
 _LEAST_SQUARES = 1e-300
 """Squared weights below this have lost their digits."""
 
@@ -35,8 +36,8 @@ class Rates(NamedTuple):
     """A claim is never rejected within half of this: its rounding, or the play in its hits."""
     rounding_alone: Floats
     """Without the play, which is no reason to pass."""
-    promise_noise: Floats
-    """What a promise that is itself an estimate adds to 1 / `rows`, in a test."""
+    caution: Floats
+    """Added to 1 / `rows` before a claim is rejected, where `rows` may flatter the evidence."""
 
 
 class Measured(NamedTuple):
@@ -107,7 +108,8 @@ def _against(own: Rates, whole: Rates, share: Floats) -> Rates:
 
     That exceeds 1 / rows only where a few heavy rows or clusters elsewhere decide the whole.
     """
-    return own._replace(promise_noise=np.maximum(1 / whole.rows - 2 * share / own.rows, 0))
+    more = np.maximum(1 / whole.rows - 2 * share / own.rows, 0)
+    return own._replace(caution=own.caution + more)
 
 
 class Totals:
@@ -160,6 +162,7 @@ def _rates(about: Claims, sums: Sums, squares: Sums | None, censored: bool) -> R
         rows = rows * seen
         widened = np.fmax(rounding, 2 * total["play"] / weight / seen)
     effect: Floats | float = 1.0
+    caution = np.broadcast_to(0.0, weight.shape)
     if squares is not None:
         power = "²" if total.weighted else ""
         terms: dict[str, Any] = {
@@ -172,6 +175,15 @@ def _rates(about: Claims, sums: Sums, squares: Sums | None, censored: bool) -> R
         effect = np.where(
             by_row > _ROUNDING_ERROR * total["rows" + power], np.maximum(by_cluster / by_row, 1), 1
         )
+        clusters = sums[ALL, "rows"] ** 2 / squares[ALL, "rows²"]
+        gap = tested / weight - promised
+        # The same ratio about the observed rate, so that a true gap is not taken for dependence.
+        scatter = by_row - gap**2 * total["rows" + power]
+        lumps = (by_cluster - (gap * weight) ** 2 / clusters) / scatter
+        lumps = np.where(scatter > _ROUNDING_ERROR * total["rows" + power], lumps, 1)
+        unseen = _unseen_effect(np.clip(observed, 0, 1), promised, rows, clusters, lumps)
+        # Each cluster is worth one row at the least.
+        caution = np.fmin(unseen / rows, np.maximum(1 / clusters - effect / rows, 0))
     return Rates(
         np.clip(rate, 0, 1),
         np.clip(observed, 0, 1),
@@ -181,8 +193,24 @@ def _rates(about: Claims, sums: Sums, squares: Sums | None, censored: bool) -> R
         weight / sums[ALL, "rows"],
         widened,
         rounding,
-        np.broadcast_to(0.0, weight.shape),
+        caution,
     )
+
+
+def _unseen_effect(
+    observed: Floats, promised: Floats, rows: Floats, clusters: Floats, lumps: Floats
+) -> Floats:
+    """How much of the design effect a sample may hide.
+
+    Where the rarer outcome comes in lumps, a sample that lacks the worst clusters shows both too
+    few of it and too little dependence. The terms were fitted to hold alpha in simulation.
+    """
+    spread = observed * (1 - observed)
+    shortfall = np.fmax(promised * (1 - promised) / spread, 1)
+    seen = np.maximum(lumps - 1, 0) * (shortfall * (1 + _FEW_CLUSTERS / np.sqrt(clusters)) - 1)
+    next_lump = np.maximum(rows / clusters - 1, 0) / (rows * spread + 1)
+    unseen: Floats = seen + (shortfall - 1) * next_lump
+    return unseen
 
 
 def _roles_without_repeats(about: Claims, overall: Sums) -> list[Role]:

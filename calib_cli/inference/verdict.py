@@ -91,8 +91,8 @@ class _Tests:
     def __init__(self, measured: Measured, rule: Rule) -> None:
         self.tested = [i for i, claim in enumerate(measured.claims) if claim.role > Role.SHOWN]
         self.claims = [measured.claims[index] for index in self.tested]
-        rates = Rates(*(part[self.tested] for part in measured.rates))
-        self.rates = rates._replace(rows=rates.rows / (1 + rates.rows * rates.promise_noise))
+        self.rates = Rates(*(part[self.tested] for part in measured.rates))
+        self.sure_rows = self.rates.rows / (1 + self.rates.rows * self.rates.caution)
         self.roles = np.array([claim.role for claim in self.claims]).reshape(-1, 1)
         self.rule, self.calibration_size = rule, rule.calibration_size
         self.clusters = measured.clusters
@@ -104,15 +104,16 @@ class _Tests:
             not claim.testable or (claim.relative and measured.whole) for claim in self.claims
         ]
         self.rates.observed[untested] = np.nan
-        self.p = p_values(self.rates.observed, self.rates.rows, *self.band)
+        self.p = p_values(self.rates.observed, self.sure_rows, *self.band)
 
     def p_if_independent(self) -> Floats:
-        rows = np.where(self.few_clusters, self.rates.independent_rows, self.rates.rows)
+        rows = np.where(self.few_clusters, self.rates.independent_rows, self.sure_rows)
         return p_values(self.rates.observed, rows, *self.band)
 
-    def _p_without_play(self) -> Floats:
+    def _p_at_face_value(self) -> Floats:
+        """Play and caution may spare a claim from rejection, but never help it to pass."""
         rates = self.rates
-        if np.array_equal(rates.rounding, rates.rounding_alone):
+        if np.array_equal(rates.rounding, rates.rounding_alone) and not rates.caution.any():
             return self.p
         band = self.rule.band(self.claims, rates.promised, rates.rounding_alone)
         return p_values(rates.observed, rates.rows, *band)
@@ -125,7 +126,7 @@ class _Tests:
         least = np.maximum(rates.rounding_alone, points)
         gross = self.rule.tolerance.gross.edges(rates.promised, least)
         # The 95% interval lies outside the tolerance exactly when the doubled tail is below 5%.
-        doubtful = self._p_without_play() < 2 * TAIL
+        doubtful = self._p_at_face_value() < 2 * TAIL
         cleared = self._rules_out(*gross, present)
         failed = adjusted <= alpha
         by_claim = np.select(
@@ -187,13 +188,13 @@ class _Tests:
         rates = self.rates
         edge = np.clip(rates.observed, *self.band)
         z = -ndtri(threshold / 2)
-        to_confirm = z**2 * edge * (1 - edge) / (rates.observed - edge) ** 2 / rates.rows
-        # A calibrated slice clears a gross error four times in five at this size.
+        to_confirm = z**2 * edge * (1 - edge) / (rates.observed - edge) ** 2 / self.sure_rows
+        # A calibrated slice clears each edge nine times in ten at this size.
         spread = np.sqrt(rates.promised * (1 - rates.promised))
         sizes = [
             np.where(
                 counts & (e > 0) & (e < 1),
-                ((_Z * np.sqrt(e * (1 - e)) + 0.84 * spread) / (e - rates.promised)) ** 2,
+                ((_Z * np.sqrt(e * (1 - e)) + 1.28 * spread) / (e - rates.promised)) ** 2,
                 0,
             )
             for e, counts in zip(gross, self.rule.sides(self.claims), strict=True)

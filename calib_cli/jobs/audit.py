@@ -11,7 +11,7 @@ from calib_cli.engine.census import Census, Counted, prepared, take_census
 from calib_cli.engine.scan import Scan
 from calib_cli.engine.slicers import WHOLE, requested
 from calib_cli.engine.used import Reader
-from calib_cli.inference.measure import measure
+from calib_cli.inference.measure import Measured, measure
 from calib_cli.inference.tally import Tally
 from calib_cli.inference.tolerance import Tolerance
 from calib_cli.inference.verdict import FEWEST_CLUSTERS, Judged, Rule, judge
@@ -127,9 +127,9 @@ class Audit:
             slices.untested = "" if table in judged else _BY_OUTCOME
             tables.append(slices)
             if not table:
-                curves = kind.curves(
-                    Whole(measured[0], samples, slices.status[0] == Status.PASS, faults.get(0))
-                )
+                # A pass on one side says nothing of the other.
+                passed = slices.status[0] == Status.PASS and self.rule.sided == "two"
+                curves = kind.curves(Whole(measured[0], samples, passed, faults.get(0)))
         fragile = list(_fragile(tables, judged))
         status = (
             Status.FAIL if any(table.findings for table in tables) else Status(tables[0].status[0])
@@ -141,7 +141,9 @@ class Audit:
         )
         notices = [*model_notices(census, tally, self.plan, tables[0]), *kind.notices, *fragile]
         obstacle = (
-            _obstacle(kind, tables[0], bool(fragile), size) if status == Status.INCONCLUSIVE else ""
+            _obstacle(kind, tables[0], whole, bool(fragile), size)
+            if status == Status.INCONCLUSIVE
+            else ""
         )
         return ModelAudit(
             model.name,
@@ -173,14 +175,18 @@ def _fragile(tables: Sequence[Slices], judged: dict[int, Judged]) -> Iterator[st
         )
 
 
-def _obstacle(kind: Kind[Any], overall: Slices, fragile: bool, calibration_size: int | None) -> str:
+def _obstacle(
+    kind: Kind[Any], overall: Slices, whole: Measured, fragile: bool, calibration_size: int | None
+) -> str:
     """Why the verdict is open, and what would settle it."""
     if kind.obstacle:
         return kind.obstacle
     if overall.status[0] == Status.PASS and fragile:
         return f"a slice looks off, but has under {FEWEST_CLUSTERS} clusters"
-    checks, needed = overall.checks, overall.needed[0]
-    assert checks
+    needed = overall.needed[0]
+    guessed = (whole.rates.rounding > whole.rates.rounding_alone).any()
+    if guessed and overall.doubtful[0] and np.isnan(needed):
+        return "it may be off, but with this much censoring only forecasts at more times can tell"
     doubt = (
         "it may be off, but the evidence is not yet firm"
         if overall.doubtful[0]

@@ -108,18 +108,20 @@ def _diagnose(
     if not len(failing):
         return {}
     worst = _clearest(checks, [measured.claims[i].role for i in checks.positions], failing)
+    opposed = [] if layout.positions is None else faults.opposed_widths(measured, layout.positions)
+    # Only these claims bear on the shape of a PIT histogram.
+    about_range = [
+        measured.claims[i].tag[:1] in ((faults.INSIDE,), (faults.BELOW,)) for i in checks.positions
+    ]
     found = {}
     for index, row in zip(failing.tolist(), worst.tolist(), strict=True):
         claim = checks.positions[row]
         evidence = Evidence(measured, index, claim)
-        observed, promised, _ = evidence.gap(claim)
-        found[index] = sentence(measured.claims[claim], observed, promised), kind.diagnose(evidence)
-    both_ways = {faults.TOO_NARROW, faults.TOO_WIDE} <= {fault for _, fault in found.values()}
-    if layout.positions is not None and both_ways:
-        for index, (text, fault) in found.items():
-            if fault in (faults.TOO_NARROW, faults.TOO_WIDE):
-                found[index] = text, faults.uneven_widths(fault, layout.title)
-    return {
-        index: (Finding(text, fault.words, fault.next_step), fault)
-        for index, (text, fault) in found.items()
-    }
+        fault, gap = kind.diagnose(evidence), evidence.gap(claim)
+        if fault in opposed:
+            fault = faults.uneven_widths(fault, layout.title)
+        if not (checks.status[about_range, index] == Status.FAIL).any():
+            fault = fault._replace(shape="")
+        text = sentence(measured.claims[claim], gap.observed, gap.promised)
+        found[index] = Finding(text, fault.words, fault.next_step), fault
+    return found

@@ -1,5 +1,6 @@
 """From the pattern of a slice's gaps to its likely fault, in plain words."""
 
+import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -8,12 +9,20 @@ import numpy as np
 from calib_cli.inference.bands import BAND
 from calib_cli.inference.measure import Measured
 from calib_cli.inference.shapes import Role
+from calib_cli.maths.arrays import Floats
+from calib_cli.maths.distortion import Distortion, fit_odds, fit_quantiles
 
 INSIDE, BELOW, ABOVE = "inside", "below", "above"
 """Tags of claims about a number: in a central range, at or below a quantile, above a bound."""
 
-_CLEAR = 2.0
-"""A gap of this many standard errors is worth a mention."""
+_CLEAR = 4.0
+"""In standard errors: a gap that stands out among many."""
+_FIRM = 3.0
+"""One that was looked for."""
+_LEAST_SHIFT = 0.2
+"""In standard deviations, or in log odds."""
+_LEAST_STRETCH = 0.15
+"""In logs."""
 
 
 class Fault(NamedTuple):
@@ -64,6 +73,7 @@ class Gap(NamedTuple):
     promised: float
     z: float
     """In standard errors."""
+    rows: float
 
 
 class Evidence(NamedTuple):
@@ -80,48 +90,85 @@ class Evidence(NamedTuple):
             float(part[claim, self.slice]) for part in (rates.observed, rates.promised, rates.rows)
         )
         variance = max(promised * (1 - promised), 1e-9) / rows
-        return Gap(observed, promised, float(np.nan_to_num((observed - promised) / variance**0.5)))
+        z = (observed - promised) / math.sqrt(variance)
+        return Gap(observed, promised, 0.0 if math.isnan(z) else z, rows)
 
     def gaps(self, *tag: Hashable, role: Role = Role.SHOWN) -> list[Gap]:
         claims = self.measured.claims
         return [self.gap(i) for i in self.measured.find(*tag) if claims[i].role >= role]
 
     def any_clear(self, *tag: Hashable) -> bool:
-        return any(abs(gap.z) > 2 * _CLEAR for gap in self.gaps(*tag, role=Role.TESTED))
+        return any(abs(gap.z) > _CLEAR for gap in self.gaps(*tag, role=Role.TESTED))
+
+
+def opposed_widths(measured: Measured, positions: Floats) -> list[Fault]:
+    """The faults of width whose opposite some bin of this feature shows, failing or not."""
+    bins = np.flatnonzero(~np.isnan(positions)).tolist()
+    z = [Evidence(measured, index, 0).gap(measured.headline).z for index in bins] or [0.0]
+    return [TOO_NARROW] * (max(z) > _FIRM) + [TOO_WIDE] * (min(z) < -_FIRM)
 
 
 def spread_fault(evidence: Evidence) -> Fault:
-    """For forecasts of a number: compare the misses on the low side with those on the high."""
-    inside, below = evidence.gaps(INSIDE, role=Role.TESTED), evidence.gaps(BELOW)
-    z = [gap.z for gap in inside] or [0.0]
-    banded = any(BAND in claim.tag for claim in evidence.measured.claims)
-    if min(z) < -_CLEAR and max(z) > _CLEAR and not banded:
+    """For forecasts of a number: is it a shift, a stretch or both that explains the misses?"""
+    claims, worst = evidence.measured.claims, evidence.gap(evidence.worst)
+    inside = [gap.z for gap in evidence.gaps(INSIDE, role=Role.TESTED)] or [0.0]
+    banded = any(claim.tag[:1] == (INSIDE,) and BAND in claim.tag for claim in claims)
+    if min(inside) < -_FIRM and max(inside) > _FIRM and not banded:
         return WRONG_SHAPE
-    # Too many outcomes below a quantile is a forecast too high there; above, too low.
-    shifts = [(gap.promised, gap.z) for gap in below]
-    shifts += [(1 - gap.promised, -gap.z) for gap in evidence.gaps(ABOVE)]
-    low, high = (
-        [z for level, z in shifts if side * (level - 0.5) >= 0] or [0.0] for side in (-1, 1)
+    if claims[evidence.worst].tag[0] == INSIDE:
+        plain = TOO_NARROW if worst.z < 0 else TOO_WIDE
+    else:
+        plain = BIASED_HIGH if worst.z > 0 else BIASED_LOW
+    above = (
+        Gap(1 - gap.observed, 1 - gap.promised, -gap.z, gap.rows) for gap in evidence.gaps(ABOVE)
     )
-    lean = float(np.mean(low)), float(np.mean(high))
-    if min(lean) > 0 and max(lean) > _CLEAR:
-        return BIASED_HIGH
-    if max(lean) < 0 and min(lean) < -_CLEAR:
-        return BIASED_LOW
-    if evidence.measured.claims[evidence.worst].tag[0] == INSIDE:
-        return TOO_NARROW if evidence.gap(evidence.worst).z < 0 else TOO_WIDE
-    if not inside and len(below) == 1:
-        return BIASED_HIGH if below[0].z > 0 else BIASED_LOW
-    return TOO_NARROW if lean[0] > lean[1] else TOO_WIDE
+    points = [gap for gap in (*evidence.gaps(BELOW), *above) if 0 < gap.promised < 1]
+    levels = [gap.promised for gap in points] or [0.5]
+    # On one side of the median alone, a shift and a stretch look alike.
+    if len(set(levels)) < 2 or min(levels) > 0.5 or max(levels) < 0.5:
+        return plain
+    observed, promised, _, rows = np.array(points).T
+    fit = fit_quantiles(promised, observed, float(np.median(rows)))
+    if fit.explained < _FIRM**2 / 2 or (banded and (fit.stretch > 0) != (worst.z < 0)):
+        return plain
+    if fit.unexplained > max(fit.explained, 3 * len(points)):
+        return WRONG_SHAPE
+    bias, width = (
+        BIASED_LOW if fit.shift > 0 else BIASED_HIGH,
+        TOO_NARROW if fit.stretch > 0 else TOO_WIDE,
+    )
+    # Outcomes that tie with a bound empty the tails, although the intervals are not too wide.
+    if width == TOO_WIDE and max(inside) <= 0 and evidence.measured.find(ABOVE):
+        return bias
+    return _explain(fit, bias, width)
 
 
 def probability_fault(evidence: Evidence) -> Fault:
-    """For the probability of an event: compare the gaps at low promises with those at high."""
-    measured, worst = evidence.measured, evidence.gap(evidence.worst)
-    family = measured.claims[evidence.worst].tag[:2]
-    bands = [gap for gap in evidence.gaps(*family, BAND, role=Role.TESTED) if abs(gap.z) > _CLEAR]
-    over = [gap.promised for gap in bands if gap.z > 0]
-    under = [gap.promised for gap in bands if gap.z < 0]
-    if over and under:
-        return OVERCONFIDENT if np.mean(over) < np.mean(under) else UNDERCONFIDENT
-    return TOO_LOW if worst.z > 0 else TOO_HIGH
+    """For the probability of an event: is it a shift or a stretch of the log odds, or both?"""
+    worst, family = evidence.gap(evidence.worst), evidence.measured.claims[evidence.worst].tag[:2]
+    plain = TOO_LOW if worst.z > 0 else TOO_HIGH
+    whole, *bands = evidence.gaps(*family, role=Role.TESTED)
+    bands = [gap for gap in bands if gap.rows > 0]
+    if len({gap.promised for gap in bands}) < 2 or whole.observed in (0, 1):
+        return plain
+    observed, promised, _, rows = np.array(bands).T
+    # The bands overlap, and each row should count once.
+    fit = fit_odds(promised, observed, rows * min(whole.rows / rows.sum(), 1))
+    if fit.stretch_gain < _FIRM**2 or abs(fit.stretch) < _LEAST_STRETCH:
+        return plain
+    sureness = OVERCONFIDENT if fit.stretch > 0 else UNDERCONFIDENT
+    if fit.shift_gain < _FIRM**2 or abs(whole.z) < _FIRM or fit.shift * whole.z < 0:
+        return sureness
+    return _explain(fit, TOO_LOW if whole.z > 0 else TOO_HIGH, sureness)
+
+
+def _explain(fit: Distortion, bias: Fault, width: Fault) -> Fault:
+    """Both faults where each is firm and large beside the other; else the one that fits better."""
+    firm = min(fit.shift_gain, fit.stretch_gain) > _FIRM**2
+    if firm and abs(fit.shift) > _LEAST_SHIFT and abs(fit.stretch) > _LEAST_STRETCH:
+        return Fault(
+            f"{bias.words} and {width.words}",
+            f"{bias.next_step} {width.next_step}",
+            f"{bias.shape} and {width.shape}" if bias.shape else "",
+        )
+    return bias if fit.shift_gain > fit.stretch_gain else width
