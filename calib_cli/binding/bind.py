@@ -210,7 +210,13 @@ class _Binder:
             unique([*keys, *request.joined.values()]), Roles(numbers, {*labels, *keys})
         )
         joined = join(
-            rows, observations, request.on, request.joined, self.date_order, self.workspace
+            rows,
+            observations,
+            request.on,
+            request.joined,
+            request.model_columns,
+            self.date_order,
+            self.workspace,
         )
         self.input["truth"] = {
             "files": truth.files,
@@ -299,9 +305,10 @@ class _Binder:
             return Feature(name, None)
         scale = scale_of(rows, name, self.date_order, lenient=True)
         if scale.holds == "text":
+            first = RowContents(rows, self.workspace).head(name)[:1].to_pylist()
             raise CalibError(
-                f"--feature {quoted(name)} holds neither numbers nor dates. For a table by value,"
-                " use --group."
+                f"--feature {quoted(name)} holds {listing(map(quoted, first)) or 'no value'}, but "
+                "needs numbers or dates. For a table by value, use --group."
             )
         return Feature(name, scale)
 

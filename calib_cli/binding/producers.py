@@ -25,6 +25,8 @@ class Producer(NamedTuple):
     """Columns whose values are different quantities, never to be pooled."""
     repeated: str = ""
     """A column whose values must recur, or else it numbers rows and not draws."""
+    events: bool = False
+    """Whether there must be two outcomes at most, or else these are point forecasts."""
     doubt: str = ""
     """Why this reading is offered, and not taken unasked."""
     note: str = ""
@@ -43,6 +45,7 @@ def _family(name: str, **columns: str) -> dict[str, Any]:
 _NO_FAMILY = "the file does not name the distribution's family"
 _HUB = "output_type output_type_id value"
 _HUB_MIX = ("output_type", "target")
+_OLD_HUB = _long("quantiles", "value", "quantile")
 _ROW = {"id": (".row",)}
 _PRED = {"ignore": (".pred_class",)}
 _LOC_SCALE = ("normal", "laplace", "logistic")
@@ -114,13 +117,19 @@ PRODUCERS = (
         _long("samples", "prediction", "sample"),
         repeated="sample",
     ),
-    Producer("scoringutils", "predicted observed", {"prob": "predicted"}, rank=Rank.LAST),
-    Producer("scoringutils", "prediction true_value", {"prob": "prediction"}, rank=Rank.LAST),
+    Producer(
+        "scoringutils", "predicted observed", {"prob": "predicted"}, events=True, rank=Rank.LAST
+    ),
+    Producer(
+        "scoringutils", "prediction true_value", {"prob": "prediction"}, events=True, rank=Rank.LAST
+    ),
+    Producer("a forecast hub", "quantile value !type", _OLD_HUB, rank=Rank.LAST),
     Producer(
         "a forecast hub",
-        "quantile value",
-        _long("quantiles", "value", "quantile"),
-        unmixed=("type",),
+        "quantile value type",
+        _OLD_HUB,
+        {"type": "quantile"},
+        ("type",),
         rank=Rank.LAST,
     ),
     Producer(
@@ -221,6 +230,14 @@ PRODUCERS = (
     ),
 )
 
+PRODUCERS_OUTCOMES = {
+    "Prophet": ("y",),
+    "Nixtla": ("y",),
+    "hubverse": ("oracle_value", "observation"),
+    "scoringutils": ("observed", "true_value"),
+    "Spark ML": ("label",),
+}
+"""These win over the usual names, which in such a file are features or tasks."""
 OUTCOME_NAMES = {
     "observed": (
         *("y", "y_true", "observed", "actual", "label", "target", "truth", "outcome", "obs"),

@@ -8,10 +8,12 @@ from calib_cli.binding.producers import OUTCOME_NAMES, PRODUCERS, Producer, Rank
 from calib_cli.errors import CalibError, listing, quoted, suggestion
 from calib_cli.kinds import KINDS
 from calib_cli.kinds.base import Kind
+from calib_cli.kinds.outcomes import truth
 from calib_cli.kinds.parameters import family_named
 from calib_cli.kinds.patterns import is_pattern, matches
 from calib_cli.kinds.picks import DOUBT, Header
 from calib_cli.options import as_flags, flag
+from calib_cli.sources.cells import MISSING
 from calib_cli.sources.names import Names, fold
 from calib_cli.sources.where import Clause
 
@@ -88,13 +90,13 @@ def choose(header: Header, peek: Peek) -> Reading:
     named = {option: given[option] for option in given if option in forecast_options()}
     if not kinds_taking(given):
         raise refuse_unused(given)
-    layouts = list(_producers(header, peek, named))
     if named:
+        layouts = (r for rank in Rank for r in _producers(rank, header, peek, named))
         fitting = [r for r in layouts if kinds_taking({**r.options, **given})]
         return _merged(given, fitting[0] if len(fitting) == 1 else Reading({}))
     offered: list[Reading] = []
     unsuited: list[Reading] = []
-    for found in _by_precedence(layouts, header, peek):
+    for found in _by_precedence(header, peek):
         agreeing = (r for r in found if _agrees(r.options, given))
         readings = {as_flags(r.options): r for r in agreeing}.values()
         suited = [r for r in readings if kinds_taking({**r.options, **given})]
@@ -108,13 +110,13 @@ def choose(header: Header, peek: Peek) -> Reading:
     raise _nothing_found(header)
 
 
-def _by_precedence(layouts: list[Reading], header: Header, peek: Peek) -> Iterator[list[Reading]]:
+def _by_precedence(header: Header, peek: Peek) -> Iterator[list[Reading]]:
     """Of two readings with the same options, the later one counts: a producer knows its traps."""
-    ranked = {rank: [r for r in layouts if r.producer and r.producer.rank is rank] for rank in Rank}
-    yield [reading for reading in ranked[Rank.FIRST] if not reading.doubt]
+    first = list(_producers(Rank.FIRST, header, peek, {}))
+    yield [reading for reading in first if not reading.doubt]
     usual = _guessed(options for kind in KINDS.values() for options in kind.guess(header))
-    yield [*usual, *ranked[Rank.FIRST], *ranked[Rank.EQUAL]]
-    yield ranked[Rank.LAST]
+    yield [*usual, *first, *_producers(Rank.EQUAL, header, peek, {})]
+    yield list(_producers(Rank.LAST, header, peek, {}))
     outcomes = peek.outcomes()
     yield _guessed(o for kind in KINDS.values() for o in kind.guess_by_outcomes(header, outcomes))
 
@@ -181,17 +183,19 @@ def _merged(given: Given, reading: Reading) -> Reading:
     return reading._replace(options={**reading.options, **given, "ignore": ignored})
 
 
-def _producers(header: Header, peek: Peek, named: Given) -> Iterator[Reading]:
+def _producers(rank: Rank, header: Header, peek: Peek, named: Given) -> Iterator[Reading]:
     """The layouts that the table has, and that agree with the columns which the user named."""
     names, text = header.names, "\n".join(map(fold, header.names))
     present = []
     for producer in PRODUCERS:
         options = {key: _filled(value, header.given) for key, value in producer.options.items()}
         if (
-            None not in options.values()
+            producer.rank is rank
+            and None not in options.values()
             and all(fold(str(options.get(key))) == fold(str(named[key])) for key in named)
             and all(_has(need, names, text) for need in producer.needs.split())
             and (not producer.repeated or peek.repeats(names.require(producer.repeated, "")))
+            and (not producer.events or len({*map(truth, peek.outcomes())} - MISSING) <= 2)
         ):
             present.append((producer, options))
     held = _unmixed_values([producer for producer, _ in present], names, peek)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from calib_cli.binding import readings, selection
 from calib_cli.binding.peek import FilePeek
-from calib_cli.binding.producers import MODEL_NAMES, OUTCOME_NAMES, PRODUCERS
+from calib_cli.binding.producers import MODEL_NAMES, OUTCOME_NAMES, PRODUCERS, PRODUCERS_OUTCOMES
 from calib_cli.errors import CalibError, quoted
 from calib_cli.kinds.base import Kind
 from calib_cli.kinds.patterns import is_pattern, matches
@@ -203,16 +203,7 @@ class Request:
         taken = self._taken((), source) | forecasts
         for option in self.kind.outcomes_needed(options):
             if option not in options:
-                unmixed = map(source.names.find, self.producer.unmixed if self.producer else ())
-                free = source.names.without({*forecasts, *unmixed})
-                spare = (
-                    [n for n in source.stored if n not in taken and not is_row_index(n)]
-                    if self.truth
-                    else []
-                )
-                options[option] = readings.usual_outcome(
-                    option, free, taken | {*self.features}, spare
-                )
+                options[option] = self._usual_outcome(option, forecasts, taken)
             pick = selection.find(option, options[option], source.names, source.types, taken, ())
             if clash := forecasts.intersection(pick.names):
                 raise CalibError(
@@ -227,6 +218,16 @@ class Request:
                 pick = pick._replace(names=aliases)
             columns[option] = pick
         return Picks(options, columns, types)
+
+    def _usual_outcome(self, option: str, forecasts: set[str], taken: set[str]) -> str:
+        source, producer = self.truth or self.source, self.producer
+        unmixed = map(source.names.find, producer.unmixed if producer else ())
+        free = source.names.without({*forecasts, *unmixed})
+        if producer and (own := free.first(PRODUCERS_OUTCOMES.get(producer.name, ()))):
+            return own
+        unused = source.stored if self.truth else []
+        spare = [name for name in unused if name not in taken and not is_row_index(name)]
+        return readings.usual_outcome(option, free, taken | {*self.features}, spare)
 
     def picked(self, options: Iterable[str] | None = None) -> Iterator[Pick]:
         """Of every side: the picks of these options, or of all."""
@@ -246,7 +247,7 @@ def _known_names(options: InputOptions) -> Callable[[str], bool]:
             typed += [value] if isinstance(value, str) else value or ()
     usual = [name for names in OUTCOME_NAMES.values() for name in names]
     usual += [name for producer in PRODUCERS for name in producer.needs.split()]
-    usual += ["lower", "upper", "p", "prob", "y_prob", "mu", "sigma", "std", *MODEL_NAMES]
+    usual += ["lower", "upper", "p", "prob", "y_prob", "mu", "sigma", "std", "pit", *MODEL_NAMES]
     plain = {fold(part) for text in [*typed, *usual] for part in [text, *re.split("[,=]", text)]}
     prefixes = tuple(fold(text.partition("*")[0]) for text in typed if "*" in text[1:])
     return lambda name: (folded := fold(name)) in plain or folded.startswith(prefixes)

@@ -118,7 +118,9 @@ def holds_lists(pick: Pick, picks: Picks, contents: Contents) -> bool:
     kind = picks.types[pick.name]
     if is_text(kind):
         first = contents.head(pick.name)[:1].to_pylist()
-        return bool(first) and (first[0].lstrip().startswith(("[", "(", "{")) or "|" in first[0])
+        return bool(first) and (
+            first[0].lstrip().startswith(("[", "(", "{", "c(")) or "|" in first[0]
+        )
     return is_list(kind)
 
 

@@ -1,5 +1,6 @@
 """What happened: a number, an event, or one of several classes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ from calib_cli.kinds.picks import Contents, Pick, Picks
 from calib_cli.maths.arrays import Flags, Floats, Integers
 from calib_cli.options import as_flags
 from calib_cli.sources.cells import (
+    EXPONENT_FORM,
     MISSING,
     Coded,
     categories,
@@ -40,6 +42,8 @@ class Outcome(Protocol):
 def canonical(label: str | None) -> str:
     """Labels that differ in letter case or in the spelling of a number are one label."""
     text = fold(label or "")
+    if re.match(EXPONENT_FORM, text):
+        text = str(float(text))
     whole, _, fraction = text.partition(".")
     return whole if whole.lstrip("-").isdigit() and not fraction.strip("0") else text
 
@@ -105,7 +109,8 @@ class Events:
     def _refuse(self, batch: pa.RecordBatch, bad: Flags, seen: list[str]) -> None:
         labels = sorted(label for label in seen if fold(label) not in _ABSENT)
         fix = " or ".join(as_flags({"positive": label}) for label in labels)
-        advice = f"Say which value is the event: {fix}" if len(labels) <= 4 else _OTHER_COLUMN
+        verb = "Mend the cell, or say" if {"0", "1"} <= set(map(truth, labels)) else "Say"
+        advice = f"{verb} which value is the event: {fix}" if len(labels) <= 4 else _OTHER_COLUMN
         refuse(batch, self._name, bad, f"is not 0 or 1, true or false, yes or no. {advice}")
 
 

@@ -26,7 +26,7 @@ from calib_cli.report.audit import Display
 from calib_cli.report.curves import Curve
 from calib_cli.report.estimate import Estimate
 from calib_cli.report.text import level_text
-from calib_cli.sources.cells import as_text, categories, encode, flags
+from calib_cli.sources.cells import as_text, categories, encode, flags, whole_numbers
 from calib_cli.sources.labels import in_natural_order
 from calib_cli.sources.nested import Items, is_list, items
 
@@ -221,7 +221,7 @@ def _are_masks(head: pa.Array) -> bool:
 
 def _plain(labels: pa.Array) -> pa.Array:
     """Trimmed, and with 1.0 as 1."""
-    return pc.replace_substring_regex(pc.utf8_trim_whitespace(labels), r"^(-?\d+)\.0*$", r"\1")
+    return whole_numbers(pc.utf8_trim_whitespace(labels))
 
 
 def _places(labels: pa.Array, classes: pa.Array) -> Integers:

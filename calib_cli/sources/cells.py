@@ -16,7 +16,10 @@ ROW = "__calib_row__"
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "-nan", "nat", "null", "none", "<na>", "\\n"])
 """What stands for a missing number or date, in any letter case. Text is never missing this way."""
 
-_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+EXPONENT_FORM = r"^-?[0-9](\.[0-9]+)?[eE]\+[0-9][0-9]$"
+"""As NumPy, R and spreadsheets write numbers. A code such as 1E5 has no sign."""
+
+_NUMBER = r"(?i)^[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
 class Parsed(NamedTuple):
@@ -146,6 +149,14 @@ def _parse_spellings(cells: pa.Array) -> Parsed:
     values = pc.if_else(good, pc.utf8_ltrim(digits, "+"), None).cast(pa.float64())
     bad = flags(pc.invert(good))
     return Parsed(values.to_numpy(zero_copy_only=False), bad if bad.any() else None)
+
+
+def whole_numbers(text: pa.Array) -> pa.Array:
+    """Whole numbers that were saved as floats, 1.0 or 1.0e+05, as their digits."""
+    exponent = pc.match_substring_regex(text, EXPONENT_FORM)
+    if exponent.true_count:
+        text = pc.if_else(exponent, as_text(pa.array(parse_numbers(text).values)), text)
+    return pc.replace_substring_regex(text, r"^(-?\d+)\.0*$", r"\1")
 
 
 def spelt_as(text: pa.Array, kind: pa.DataType) -> pa.Array:

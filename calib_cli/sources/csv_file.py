@@ -13,6 +13,7 @@ import pyarrow.csv
 
 from calib_cli.errors import CalibError, Limit
 from calib_cli.options import InputOptions
+from calib_cli.report.text import counted
 from calib_cli.sources import csv_blocks
 from calib_cli.sources.cells import ROW, parse_numbers
 from calib_cli.sources.csv_blocks import Block
@@ -134,9 +135,10 @@ class CsvFile:
                 if any(cells):
                     if len(cells) < self._width or any(cells[len(self._header.names) :]):
                         raise CalibError(
-                            f"{self.location.name}, line {line:,} has {len(cells)} cells, but the "
-                            f"header has {self._width}. Mend or remove the row; a cell that holds "
-                            f"{self._header.separator!r} needs quotes."
+                            f"{self.location.name}, line {line:,} has"
+                            f" {counted(len(cells), 'cell')}, but the header has {self._width}."
+                            f" Mend or remove the row; a cell that holds {self._header.separator!r}"
+                            " needs quotes."
                         )
                     writer.writerow(cells[: self._width])
                     lines.append(line)

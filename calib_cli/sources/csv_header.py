@@ -44,22 +44,24 @@ def records(text: str, separator: str, strict: bool = False) -> Iterator[Record]
 def find_header(text: str, separator: str | None, known: Known) -> Header | None:
     """The line with the most known names; failing that, the one that most looks like a header."""
     separators = _given(separator) if separator else [s for s in _SEPARATORS if s in text] or [" "]
-    best: tuple[tuple[int, ...], str, list[Record]] | None = None
-    for mark in separators:
-        found = [r for r in islice(records(text, mark), _LINES_SEARCHED) if any(r.cells)]
-        fullest = max((sum(map(bool, record.cells)) for record in found), default=0)
-        for index, record in enumerate(found):
-            names = {cell for cell in record.cells if not _NUMBER_LIKE.fullmatch(cell)}
-            below = found[index + 1 : index + 4]
-            fits = all(len(row.cells) == len(record.cells) for row in below[:1])
-            score = (sum(map(known, names)), len(record.cells) > 1 and fits, len(names))
-            if best is None or score > best[0]:
-                best = score, mark, found[index:]
-            # A title fills few cells. Below a header, a cell may be a known name by chance.
-            filled = sum(map(bool, record.cells))
-            if fits and (2 * filled > fullest if score[0] > 1 else score[0] and filled >= fullest):
-                break
-    return _stack(best[1], best[2]) if best else None
+    candidates = (found for mark in separators for found in _candidates(text, mark, known))
+    return max(candidates, key=lambda found: found[0], default=((), None))[1]
+
+
+def _candidates(text: str, mark: str, known: Known) -> Iterator[tuple[tuple[int, ...], Header]]:
+    """Each line that could be the header, after its score, until one clearly is."""
+    found = [record for record in islice(records(text, mark), _LINES_SEARCHED) if any(record.cells)]
+    fullest = max((sum(map(bool, record.cells)) for record in found), default=0)
+    for index in range(len(found)):
+        header = _stack(mark, found[index:])
+        own = found[index : len(found) - len(header.sample)]
+        words = {cell for row in own for cell in row.cells if not _NUMBER_LIKE.fullmatch(cell)}
+        hits, filled = sum(map(known, words)), sum(map(bool, header.names))
+        fits = all(len(row) == len(header.names) for row in header.sample[:1])
+        yield (hits, len(header.names) > 1 and fits, len(words)), header
+        # A title fills few cells. Below a header, a cell may be a known name by chance.
+        if fits and (2 * filled > fullest if hits > 1 else hits and filled >= fullest):
+            return
 
 
 def _given(separator: str) -> list[str]:
@@ -69,20 +71,23 @@ def _given(separator: str) -> list[str]:
     return [mark]
 
 
+def _has_repeats(cells: list[str]) -> bool:
+    named = list(filter(None, cells))
+    return len(set(named)) < len(named)
+
+
 def _stack(separator: str, found: list[Record]) -> Header:
-    """pandas writes a header of several levels as several rows, each starting with a blank."""
+    """pandas writes a header of several levels as several rows, the first with repeated names."""
     names, used = found[0].cells, 1
-    for row in found[1:_MOST_HEADER_ROWS]:
-        named = list(filter(None, names))
-        if (
-            names[0]
-            or row.cells[0]
-            or len(row.cells) != len(names)
-            or len(set(named)) == len(named)
-        ):
+    stacked = names
+    for count, (_, cells) in enumerate(found[1:_MOST_HEADER_ROWS], 2):
+        if len(cells) != len(names) or not _has_repeats(stacked):
             break
-        names = ["_".join(filter(None, pair)) for pair in zip(names, row.cells, strict=True)]
-        used += 1
+        stacked = ["_".join(filter(None, pair)) for pair in zip(stacked, cells, strict=True)]
+        # A level has a blank above the index, or else words alone: no row of forecasts does.
+        words = not any(map(_NUMBER_LIKE.fullmatch, filter(None, cells)))
+        if not _has_repeats(stacked) and (words or not stacked[0]):
+            names, used = stacked, count
     if 1 < used < len(found) and len(found[used].cells) == len(names):
         pairs = list(zip(names, found[used].cells, strict=True))
         if not any(name and cell for name, cell in pairs):

@@ -20,8 +20,18 @@ from calib_cli.sources.cells import (
     is_text,
     row_error,
     spelt_as,
+    whole_numbers,
 )
-from calib_cli.sources.keys import KEY, PADDED, Hashes, combine, hash_cells, hash_floats
+from calib_cli.sources.keys import (
+    KEY,
+    PADDED,
+    Hashes,
+    codes_of,
+    combine,
+    hash_cells,
+    hash_floats,
+    hash_rows,
+)
 from calib_cli.sources.rows import Part, Rows, chained, columns_of, unique
 from calib_cli.sources.scales import Scale, scale_of
 from calib_cli.sources.shuffle import buckets_for, shuffle, whole
@@ -37,7 +47,7 @@ class Joined(NamedTuple):
     truth_unused: int
     unmatched: int
     shared: bool
-    """Whether some observation serves more than one row."""
+    """Whether some observation serves more than one row of a model."""
 
 
 class _Key(NamedTuple):
@@ -53,7 +63,7 @@ class _Key(NamedTuple):
         if self.dates:
             return hash_floats(self.dates.values(batch, self.column))
         coded = categories(batch.column(self.column))
-        text = pc.replace_substring_regex(coded.labels, r"^(-?\d+)\.0*$", r"\1")
+        text = whole_numbers(coded.labels)
         if self.unpad:
             text = pc.replace_substring_regex(text, r"^0+(\d+)$", r"\1")
         return coded.spread(hash_cells(spelt_as(text, self.against)))
@@ -64,10 +74,11 @@ def join(
     truth: Rows,
     on: Sequence[tuple[str, str]],
     added: dict[str, str],
+    models: Sequence[str],
     date_order: str | None,
     workspace: Workspace,
 ) -> Joined:
-    """`added` maps each new column's name to its name in `truth`."""
+    """`added` maps each new column's name to its name in `truth`. `models` are columns."""
     ours, theirs = zip(*(_keys(left, truth, *pair, date_order) for pair in on), strict=True)
     kept = [name for name in left.types if name not in added and name != KEY]
     taken = unique([*added.values(), *(key.column for key in theirs), ROW])
@@ -76,11 +87,19 @@ def join(
     observations = shuffle(truth, taken, partial(_hash, theirs), buckets, workspace)
     folder = workspace.folder if buckets > 1 else None
     schema, key_columns = pa.schema(observations.types), [key.column for key in theirs]
-    task = _Lookup(kept, schema, added, key_columns, left.batch_rows(kept), folder)
+    task = _Lookup(
+        kept,
+        schema,
+        added,
+        key_columns,
+        [name for name in models if name in kept],
+        left.batch_rows(kept),
+        folder,
+    )
     pairs = list(zip(forecasts.parts, observations.parts, strict=True))
     results = list(workspace.map(task, pairs, "Joining the truth"))
     parts = [part for part, _ in results]
-    truth_rows, unused, matched = np.sum([counts for _, counts in results], 0).tolist()
+    truth_rows, unused, matched, shared = np.sum([counts for _, counts in results], 0).tolist()
     if not matched and left.size:
         raise CalibError(
             f"No forecast matches a row of --truth on {listing(name for name, _ in on)}. "
@@ -91,7 +110,7 @@ def join(
     for name, source in added.items():
         types |= {name: truth.types[source], ROW + name: pa.int64()}
     rows = Rows(chained(parts, 1 << 17), types)
-    return Joined(rows, truth_rows, unused, rows.size - matched, matched > truth_rows - unused)
+    return Joined(rows, truth_rows, unused, rows.size - matched, shared > 0)
 
 
 def _keys(left: Rows, truth: Rows, ours: str, theirs: str, order: str | None) -> tuple[_Key, _Key]:
@@ -133,15 +152,24 @@ class _Lookup:
     taken: pa.Schema
     added: dict[str, str]
     key_columns: Sequence[str]
+    models: Sequence[str]
     batch_rows: int
     folder: str | None
 
     def __call__(self, pair: tuple[Part, Part]) -> tuple[Part, Integers]:
-        """The joined bucket; and its truth rows, those unused, and the rows that matched."""
+        """The joined bucket; its truth rows, those unused, the matches, and if any is shared."""
         truth = whole(pair[1], self.taken.names) or pa.RecordBatch.from_pylist([], self.taken)
         uses = np.zeros(len(truth), np.int64)
         joined = store(self._joined(pair[0], truth, uses), self.folder)
-        return joined, np.array([len(uses), np.count_nonzero(uses == 0), uses.sum()])
+        shared = uses.max(initial=0) > 1 and (not self.models or self._repeats(pair[0], truth))
+        return joined, np.array([len(uses), np.count_nonzero(uses == 0), uses.sum(), shared])
+
+    def _repeats(self, left: Part, truth: pa.RecordBatch) -> bool:
+        """Whether one model has several rows for an observation."""
+        rows = whole(left, [*self.models, KEY])
+        assert rows
+        matched = rows.filter(pc.is_in(rows.column(KEY), truth.column(KEY)))
+        return len(codes_of(hash_rows(matched.columns, len(matched)))[1]) < len(matched)
 
     def _joined(
         self, left: Part, truth: pa.RecordBatch, uses: Integers

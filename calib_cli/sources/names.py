@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
+from unicodedata import normalize
 
 from calib_cli.errors import CalibError, listing, quoted, suggestion
 
@@ -13,7 +14,7 @@ _TUPLE = re.compile(rf"\((?:{_LEVEL})(?:, (?:{_LEVEL}))+\)")
 
 def fold(name: str) -> str:
     """Letter case, padding and spaces for underscores make no difference to a name."""
-    return "_".join(name.casefold().split())
+    return "_".join(normalize("NFC", name).casefold().split())
 
 
 def is_row_index(name: str) -> bool:

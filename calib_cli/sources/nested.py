@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calib_cli.errors import Limit
+from calib_cli.errors import CalibError, Limit
 from calib_cli.maths.arrays import Flags, Integers
 from calib_cli.maths.codes import starts_of
 from calib_cli.sources.cells import flags, is_text, parse_numbers, plain
@@ -101,6 +101,8 @@ def items(cells: pa.Array) -> Items:
         cells = cells.cast(pa.list_(cells.type.field(0)))
     elif cells.type == pa.null():
         cells = cells.cast(pa.list_(pa.float64()))
+    elif not is_list(cells.type):
+        raise CalibError("An option names both lists and single values. Name one or the other.")
     lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
     return Items(cells.flatten(), lengths, flags(cells.is_null()))
 
@@ -116,10 +118,12 @@ def _split(text: pa.Array) -> pa.Array:
 def _spark_items(cells: pa.StructArray) -> Items:
     form, size, indices, values = cells.flatten()
     stored, sparse = items(values), flags(pc.equal(form, 0))
-    lengths = np.where(sparse, size.fill_null(0).to_numpy(), stored.lengths)
+    lengths = np.where(sparse, size.cast(pa.int64()).fill_null(0).to_numpy(), stored.lengths)
     Limit.CLASSES.check(int(lengths.max(initial=0)), "A vector")
     positions = stored.positions
-    positions[sparse[stored.owners]] = items(indices.filter(sparse)).values.to_numpy()
+    positions[sparse[stored.owners]] = (
+        items(indices.filter(sparse)).values.cast(pa.int64()).to_numpy()
+    )
     dense = np.zeros(lengths.sum())
     dense[starts_of(lengths)[stored.owners] + positions] = parse_numbers(stored.values).values
     return Items(pa.array(dense), lengths, stored.absent)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,11 @@ class Clause(NamedTuple):
     def among(cls, column: str, labels: Sequence[str | None], negated: bool = False) -> "Clause":
         escaped = ((label or "").replace("\\", "\\\\").replace("|", "\\|") for label in labels)
         return cls(column, "!=" if negated else "=", "|".join(escaped))
+
+    @property
+    def slip(self) -> str:
+        """Advice for a clause that failed, if it was written as code would be."""
+        return " Write =, not ==." if self.operator + self.value[:1] == "==" else ""
 
     @property
     def alternatives(self) -> list[str]:
@@ -104,6 +110,9 @@ def fit(clause: Clause, rows: Rows, date_order: str | None) -> Condition:
     scale = scale_of(rows, column, date_order, lenient=ordering)
     typed = [clause.value] if ordering else clause.alternatives
     texts = unique([*(text.strip() for text in typed), *typed])
+    if not ordering:
+        # An accent may be one character or two, and looks the same either way.
+        texts = unique([*texts, *(normalize(form, t) for t in texts for form in ("NFC", "NFD"))])
     if kind == pa.bool_():
         texts = [{"1": "true", "0": "false"}.get(text, text.lower()) for text in texts]
     given = pa.array([text for text in texts if text.strip()], pa.string())
@@ -119,8 +128,9 @@ def fit(clause: Clause, rows: Rows, date_order: str | None) -> Condition:
         scale = Scale("text")
     elif scale.holds != "text" and (bad is not None or (ordering and np.isnan(values).all())):
         raise CalibError(
-            f"--where {quoted(clause)}: {quoted(column)} holds {scale.holds}s, and "
-            f"{quoted(clause.value)} is not one. A missing cell is matched by {column}= alone."
+            f"--where {quoted(clause)}: {quoted(column)} holds {scale.holds}s, and"
+            f" {quoted(clause.value)} is not one. A missing cell is matched by {column}="
+            f" alone.{clause.slip}"
         )
     if kind == pa.float32():
         with np.errstate(over="ignore"):
@@ -159,8 +169,8 @@ def keep_matching(rows: Rows, clauses: Sequence[Clause], date_order: str | None)
         if kept.head([ROW], 1) is None and (head := rows.head([clause.column], 10_000)):
             seen = distinct_text(head.column(0)).drop_null().to_pylist()
             raise CalibError(
-                f"--where {quoted(clause)} leaves no row. "
-                f"Values of {quoted(clause.column)} include: {listing(seen, 8) or 'none'}."
+                f"--where {quoted(clause)} leaves no row. Values of {quoted(clause.column)}"
+                f" include: {listing(seen, 8) or 'none'}.{clause.slip}"
             )
         rows = kept
     return rows
