@@ -159,8 +159,8 @@ def test_logistic_and_isotonic_agree_with_scikit_learn(weighted):
     line = LogisticRegression(C=1e12, tol=1e-12).fit(special.logit(p)[:, None], y, w)
     expected = line.predict_proba(special.logit(new["p"])[:, None])[:, 1]
     assert corrected(columns | {"w": w}, new, **options)["p"] == pytest.approx(expected, abs=1e-6)
-    one_row = (w**2).sum() / w.sum()
-    padded = [*p, p.min(), p.max()], [*y, 1, 0], [*w, one_row, one_row]
+    contrary = 2 * (w**2).sum() / w.sum()
+    padded = [*p, p.min(), p.max()], [*y, 1, 0], [*w, contrary, contrary]
     steps = IsotonicRegression(out_of_bounds="clip").fit(*padded)
     after = corrected(columns | {"w": w}, new, method="isotonic", **options)
     assert after["p"] == pytest.approx(steps.predict(new["p"]))

@@ -60,7 +60,7 @@ SITUATIONS = [
             at_least=bound,
             quick=1,
         )
-        for n, bound in ((10_000, 0.8), (50_000, 0.95))
+        for n, bound in ((10_000, 0.9), (50_000, 0.95))
     ),
     Rate("recalibrate: 90% margin from 19 rows covers a new row", covers_one_more, 1000, 0.9, 0.9),
 ]

@@ -105,11 +105,11 @@ class Isotonic(OneProbability):
 
     def fit(self, gathered: Floats, weight: Floats | None) -> Fit:
         values, totals, events = self._pooled(gathered[0], gathered[1], weight)
-        # Left alone, a few rows at either end would claim near certainty. So one more row
-        # goes against each end: an event at the lowest value, and none at the highest.
-        one_row = totals.sum() / effective_rows(gathered.shape[1], weight)
-        events[0] += one_row
-        np.add.at(totals, [0, -1], one_row)
+        # Left alone, a few rows at either end would claim near certainty. So two more rows
+        # go against each end: events at the lowest value, and none at the highest.
+        contrary = 2 * totals.sum() / effective_rows(gathered.shape[1], weight)
+        events[0] += contrary
+        np.add.at(totals, [0, -1], contrary)
         rates = ranking.isotonic(totals, events)
         starts = ranking.run_starts(rates)
         knots = np.union1d(starts, np.append(starts[1:], len(rates)) - 1)
