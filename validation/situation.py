@@ -66,9 +66,10 @@ class Median(Situation):
     """The median of the numbers that the trial returns. Infinity may stand for never."""
 
     def figure(self, outcomes):
-        # Under six runs no pair of order statistics reaches 95%, and the range stands in.
-        ordered, rank = sorted(outcomes), max(int(stats.binom.ppf(0.025, len(outcomes), 0.5)), 1)
-        return Figure(float(np.median(ordered)), ordered[rank - 1], ordered[-rank])
+        """Under six runs no pair of order statistics reaches 95%, and the interval is open."""
+        ordered = [-math.inf, *sorted(outcomes), math.inf]
+        rank = int(stats.binom.ppf(0.025, len(outcomes), 0.5))
+        return Figure(float(np.median(outcomes)), ordered[rank], ordered[-1 - rank])
 
     def text(self, value):
         return f"{value:.3g}"

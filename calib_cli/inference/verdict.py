@@ -189,6 +189,9 @@ class _Tests:
         edge = np.clip(rates.observed, *self.band)
         z = -ndtri(threshold / 2)
         to_confirm = z**2 * edge * (1 - edge) / (rates.observed - edge) ** 2 / self.sure_rows
+        # More rows do not narrow the play in a guessed hit.
+        by_play = np.isclose(2 * np.abs(edge - rates.promised), rates.rounding)
+        to_confirm[by_play & (rates.rounding > rates.rounding_alone)] = np.inf
         # A calibrated slice clears each edge nine times in ten at this size.
         spread = np.sqrt(rates.promised * (1 - rates.promised))
         sizes = [

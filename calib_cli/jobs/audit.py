@@ -186,7 +186,9 @@ def _obstacle(
     needed = overall.needed[0]
     guessed = (whole.rates.rounding > whole.rates.rounding_alone).any()
     if guessed and overall.doubtful[0] and np.isnan(needed):
-        return "it may be off, but with this much censoring only forecasts at more times can tell"
+        return (
+            "it may be off, but under this much censoring it takes forecasts at more times to tell"
+        )
     doubt = (
         "it may be off, but the evidence is not yet firm"
         if overall.doubtful[0]
