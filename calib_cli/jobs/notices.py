@@ -34,7 +34,7 @@ def run_of(plan: Plan, options: TestOptions, rule: Rule, census: Counted) -> Run
     if len({own.attendance.used for own in census.models.values()}) > 1:
         notices.append(
             "The models cover different rows, so their scores do not rank them. calib compare uses"
-            " the rows that they share."
+            " the rows that they share. If these are not models, add --model none."
         )
     return Run(
         plan.kind.name,

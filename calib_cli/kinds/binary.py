@@ -16,7 +16,7 @@ from calib_cli.kinds.columns import missing, single
 from calib_cli.kinds.corrections.base import Correction
 from calib_cli.kinds.faults import Evidence, Fault, probability_fault
 from calib_cli.kinds.outcomes import Events
-from calib_cli.kinds.picks import Contents, Header, Picks
+from calib_cli.kinds.picks import DOUBT, Contents, Header, Picks
 from calib_cli.kinds.readouts import calibration_errors, reliability
 from calib_cli.maths import ranking
 from calib_cli.maths.arrays import Flags, Floats
@@ -37,6 +37,7 @@ _USUAL = (
     "predicted_probability",
     "p_hat",
 )
+_NON_EVENTS = {"0", "class0", "no", "false", "neg", "negative"}
 _EVENT = ("event", 1)
 _ACCURACY = Claims("accuracy", [Claim("", role=Role.SHOWN, metric="accuracy")])
 
@@ -66,7 +67,12 @@ class Binary(Kind[Floats]):
         yield from ({"prob": name} for name in plain)
         for ending in () if plain else ("_prob", "_proba"):
             found = [name for name in header.names if name.lower().endswith(ending)]
-            if found:
+            stems = {name.lower().removesuffix(ending).rpartition("_")[2] for name in found}
+            if len(found) > 1 and stems & _NON_EVENTS:
+                doubt = "there may be a column for each class, or one for each model"
+                yield {"probs": "*" + ending, DOUBT: doubt}
+                yield {"prob": "{model}" + ending, DOUBT: doubt}
+            elif found:
                 yield {"prob": "{model}" + ending if len(found) > 1 else found[0]}
 
     def read(self, batch: pa.RecordBatch) -> tuple[Floats, Flags | None]:

@@ -28,7 +28,7 @@ from calib_cli.kinds.coverage import Promise
 from calib_cli.kinds.faults import ABOVE, BELOW, DIFFERS, INSIDE, Evidence, Fault, spread_fault
 from calib_cli.kinds.levels import nearest_to, parse_levels, require_levels
 from calib_cli.kinds.patterns import NUMBER
-from calib_cli.kinds.picks import Contents, Header, Pick, Picks
+from calib_cli.kinds.picks import DOUBT, Contents, Header, Pick, Picks, as_models
 from calib_cli.kinds.readouts import curve_of, gaps, per
 from calib_cli.maths.arrays import Flags, Floats
 from calib_cli.maths.scores import interval_score, sharpness
@@ -100,23 +100,18 @@ class Interval(Kind[Bounds]):
 
     @classmethod
     def guess(cls, header: Header) -> Iterator[dict[str, Any]]:
-        readings: dict[tuple[str, str], list[str]] = {}
+        readings: dict[tuple[str, str], list[re.Match[str]]] = {}
         for found in filter(None, (_LOWER.fullmatch(name.strip()) for name in header.names)):
-            before, after, level = found["before"], found["after"], found["level"] or ""
-            partner = _PARTNERS[found["word"].lower()]
-            if header.names.find(before + partner + after + level):
+            word, after, level = found["word"].lower(), found["after"], found["level"] or ""
+            if header.names.find(found["before"] + _PARTNERS[word] + after + level):
                 after += "*" if level else ""
-                readings.setdefault((found["word"] + after, partner + after), []).append(before)
-        for (lower, upper), prefixes in readings.items():
-            prefixes = list(dict.fromkeys(prefixes))
-            if len(prefixes) > 1 and len({prefix[-1:] for prefix in prefixes}) == 1:
-                prefixes = ["{model}" + prefixes[0][-1]]
-            level = (
-                {"level": column}
-                if (column := header.names.first(_LEVEL_NAMES)) and "*" not in lower
-                else {}
-            )
-            yield from ({"lower": p + lower, "upper": p + upper, **level} for p in prefixes)
+                readings.setdefault((word + after, _PARTNERS[word] + after), []).append(found)
+        column = header.names.first(_LEVEL_NAMES)
+        for (lower, upper), bounds in readings.items():
+            options = {"level": column} if column and "*" not in lower else {}
+            options[DOUBT] = "" if options or "level" in header.given else _doubt(bounds, header)
+            for prefix in as_models(found["before"] for found in bounds):
+                yield {"lower": prefix + lower, "upper": prefix + upper, **options}
 
     @classmethod
     def fits(cls, picks: Picks) -> bool:
@@ -232,6 +227,17 @@ class Interval(Kind[Bounds]):
 
 _LEVEL_NAMES = ("nominal_coverage", "confidence_level", "nominal_level")
 _REVERSED = "{rows} had a lower bound above the upper: counted as missed, and scored as written."
+
+
+def _doubt(bounds: list[re.Match[str]], header: Header) -> str:
+    """Why columns named as lower bounds might be something else."""
+    levels = parse_levels([found["level"] for found in bounds if found["level"]])
+    if levels and min(levels) > 0 and max(levels) < 0.5:
+        return "the numbers in the bounds' names may be miss rates; if so, add --level too"
+    says_prediction = any(b["before"] and header.says_prediction(b["before"]) for b in bounds)
+    if bounds[0]["word"].lower() == "low" and not levels and not says_prediction:
+        return "these lows and highs may be forecasts, or may describe the inputs"
+    return ""
 
 
 def names_levels(pick: Pick | None) -> bool:

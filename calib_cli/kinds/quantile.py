@@ -18,7 +18,7 @@ from calib_cli.kinds.faults import BELOW, INSIDE, Evidence, Fault, spread_fault
 from calib_cli.kinds.interval import coverage_curve
 from calib_cli.kinds.levels import PLACES, nearest_to, parse_levels, require_levels
 from calib_cli.kinds.patterns import NUMBER
-from calib_cli.kinds.picks import Contents, Header, Picks
+from calib_cli.kinds.picks import DOUBT, Contents, Header, Picks
 from calib_cli.kinds.readouts import curve_of, gaps, per
 from calib_cli.maths.arrays import Array, Flags, Floats
 from calib_cli.maths.scores import weighted_interval_score
@@ -97,9 +97,12 @@ class Quantile(Kind[Floats]):
             if found := _NAMED.fullmatch(name.strip()) or _BARE.fullmatch(name.strip()):
                 stems.setdefault((found[1], found[2].lower()), []).append(found[3])
         usable = [stem for stem, labels in stems.items() if _are_levels(stem[1], labels)]
+        # Features are often summarised by percentiles, as in age_p25 and age_p75.
+        sure = any(word[:1] != "p" or header.says_prediction(prefix) for prefix, word in usable)
+        doubt = "" if sure else "these percentiles may be forecasts, or may describe the inputs"
         if len(usable) > 1 and len({(prefix[-1:], word) for prefix, word in usable}) == 1:
             usable = [("{model}" + usable[0][0][-1], usable[0][1])]
-        yield from ({"quantiles": f"{prefix}{word}*"} for prefix, word in usable)
+        yield from ({"quantiles": f"{prefix}{word}*", DOUBT: doubt} for prefix, word in usable)
 
     def read(self, batch: pa.RecordBatch) -> tuple[Floats, Flags | None]:
         values = self._columns.read(batch)

@@ -17,7 +17,7 @@ from calib_cli.kinds.columns import Columns, holds_lists, list_numbers, padded
 from calib_cli.kinds.corrections.base import Correction
 from calib_cli.kinds.corrections.places import Place
 from calib_cli.kinds.faults import Evidence, Fault, spread_fault
-from calib_cli.kinds.picks import Contents, Header, Picks
+from calib_cli.kinds.picks import DOUBT, Contents, Header, Picks
 from calib_cli.kinds.pit import memberships, pit_curves, pit_metrics, pit_shares
 from calib_cli.kinds.readouts import curve_of
 from calib_cli.maths.arrays import Flags, Floats
@@ -54,7 +54,10 @@ class Samples(Kind[Floats]):
     def guess(cls, header: Header) -> Iterator[dict[str, Any]]:
         found = filter(None, (_NUMBERED.fullmatch(name.strip()) for name in header.names))
         stems = Counter(match[1].lower() for match in found)
-        yield from ({"samples": f"{stem}*"} for stem, count in stems.items() if count > 1)
+        for stem, count in stems.items():
+            if count > 1:
+                doubt = "so few columns may not be draws" if count < _FEWEST_DRAWS else ""
+                yield {"samples": f"{stem}*", DOUBT: doubt}
         if (column := header.names.first(["draws", "samples"])) and header.is_nested(column):
             yield {"samples": column}
 
