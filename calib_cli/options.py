@@ -50,7 +50,7 @@ def require(holds: bool, name: str, rule: str) -> None:
         raise CalibError(f"{flag(name)} must be {rule}.")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Options:
     config: Text = option(FILES, "FILE", "Read options from a TOML file. Flags win.")
     format: str = option(
@@ -60,6 +60,14 @@ class Options:
     plots: Text = option(OUTPUT, "DIR", "Also write figures, as PNG files.")
     html: Text = option(OUTPUT, "FILE", "Also write one self-contained page.")
     quiet: bool = option(OUTPUT, "", "Print nothing unless the exit status is not 0.", False)
+
+    def __init__(self, **values: Any) -> None:
+        # Generated for each command, with its sixty fields, this would slow every start.
+        vars(self).update(values)
+        self.check()
+
+    def check(self) -> None:
+        """Refuses values that cannot be meant."""
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
@@ -75,7 +83,7 @@ class Options:
         return cls(**{name: _coerce(known[name], value) for name, value in given.items()})
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class InputOptions(Options):
     kind: Text = option(
         FORECAST,
@@ -123,7 +131,7 @@ class InputOptions(Options):
     scheduler: Text = option(MACHINE, "ADDRESS", "Run on a Dask cluster: tcp://host:8786.")
     scratch: Text = option(MACHINE, "DIR", "For temporary files. Dask workers must share it.")
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if self.threads is not None:
             require(self.threads >= 1, "threads", "1 or more")
             Limit.THREADS.check(self.threads, "--threads")
@@ -131,7 +139,7 @@ class InputOptions(Options):
             raise CalibError("--truth and --on go together: --truth FILE --on KEY.")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class TestOptions(InputOptions):
     group: Many = option(SLICES, "COL", "A table by value. Repeatable; a,b crosses two.", ())
     feature: Many = option(
@@ -157,8 +165,8 @@ class TestOptions(InputOptions):
     ece_bins: int = option(TESTS, "N", "Equal-width bins for ECE and the reliability curve.", 10)
     strict: bool = option(TESTS, "", "Exit 3 if inconclusive or if anything is missing.", False)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         require(0 < self.alpha < 1, "alpha", "between 0 and 1, such as 0.05")
         size = self.calibration_size
         require(size is None or 1 <= size <= 10**15, "calibration_size", "a count, 1 or more")
@@ -167,22 +175,22 @@ class TestOptions(InputOptions):
             Limit.BINS.check(getattr(self, name), flag(name))
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class AuditOptions(TestOptions):
     discover: bool = option(SLICES, "", "Search the other columns for slices that fail.", False)
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class ScoreOptions(InputOptions):
     out: Text = option(OUTPUT, "FILE", "Where the rows go: .csv, .parquet, or - for stdout.")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class CompareOptions(TestOptions):
     baseline: Text = option(TESTS, "NAME", "The model to beat. Default: the first.")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class ConformalOptions(Options):
     n: int = option(CONFORMAL, "N", "How many points the calibration set has.", 9)
     # Text, because the rank is exact in the decimal that was typed.
@@ -199,7 +207,7 @@ class ConformalOptions(Options):
     trials: int | None = option(CONFORMAL, "N", "Test points to simulate. Default: 10,000.")
     seed: int = option(CONFORMAL, "N", "Seeds the simulation and the figures. Default: 0.", 0)
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         require(1 <= self.n <= 10**10, "n", "a count from 1 to 10,000,000,000")
         require(1e-4 <= self.margin < 1, "margin", "at least 0.0001 and below 1, such as 0.02")
         require(0.5 <= self.assurance <= 0.999999, "assurance", "from 0.5 to 0.999999")
@@ -210,7 +218,7 @@ class ConformalOptions(Options):
                 raise CalibError("--trials needs --simulate marginal or --simulate conditional.")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class RecalibrateOptions(TestOptions):
     save: Text = option(OUTPUT, "MAP", "Where the correction goes, as JSON.")
     method: Text = option(
@@ -221,13 +229,13 @@ class RecalibrateOptions(TestOptions):
     holdout: float = option(CORRECTION, "SHARE", "Rows kept back to check the fit on.", 0.3)
     seed: int = option(CORRECTION, "N", "Chooses which rows are kept back.", 0)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         require(0 < self.holdout < 1, "holdout", "between 0 and 1, such as 0.3")
         require(0 <= self.seed < 2**32, "seed", "between 0 and 4,294,967,295")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class MonitorOptions(TestOptions):
     state: Text = option(MONITOR, "FILE", "The evidence so far. The first run makes it.")
     reset: bool = option(MONITOR, "", "Clear an alarm and start afresh, keeping history.", False)

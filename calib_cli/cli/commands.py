@@ -4,9 +4,11 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import Field, fields
+from functools import partial
 from typing import Any, NamedTuple
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from calib_cli import options as declared
 from calib_cli.options import Many, Options, flag
@@ -86,6 +88,32 @@ COMMANDS = {
     ),
 }
 
+
+class _AsText:
+    """`Options.of` checks every value, so Typer's own checks, which load pydantic, are skipped."""
+
+    params: list[Any]
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        for parameter in self.params:
+            vars(parameter)["process_value"] = partial(_unchecked, parameter)
+
+
+class _Command(_AsText, TyperCommand):
+    pass
+
+
+class _Group(_AsText, TyperGroup):
+    pass
+
+
+def _unchecked(parameter: Any, context: Any, value: Any) -> Any:
+    if (parameter.required and not value) or (parameter.callback and value):
+        return type(parameter).process_value(parameter, context, value)
+    return value
+
+
 Runner = Callable[[str, list[Any], Options], int]
 
 
@@ -93,6 +121,7 @@ def application(run: Runner, wanted: str | None) -> typer.Typer:
     """The Typer app. Only the `wanted` command gets its flags, which keeps start-up short."""
     app = typer.Typer(
         name="calib",
+        cls=_Group,
         help="Audit probabilistic forecasts: do they keep their promise, where not, and is it "
         "real or noise?\n\nStart with: calib audit FILE --group COLUMN",
         epilog="Exit status: 0 nothing failed, 1 a check failed, 2 it could not run, "
@@ -107,7 +136,9 @@ def application(run: Runner, wanted: str | None) -> typer.Typer:
     for name, command in COMMANDS.items():
         examples = "\n\n".join(f"calib {name} {example}" for example in command.examples)
         handler = _handler(name, command, run) if name == wanted else lambda: None
-        app.command(name, help=command.summary, epilog=f"Examples:\n\n{examples}")(handler)
+        app.command(name, cls=_Command, help=command.summary, epilog=f"Examples:\n\n{examples}")(
+            handler
+        )
     app.command("schema", help="Print the JSON Schema of the reports.")(_schema)
     return app
 
@@ -139,7 +170,7 @@ def _schema() -> None:
 def _handler(name: str, command: Command, run: Runner) -> Callable[..., None]:
     def handle(**values: Any) -> None:
         arguments = [values.pop(argument) for argument in command.arguments]
-        given = {key: value for key, value in values.items() if value not in ([], False)}
+        given = {key: value for key, value in values.items() if value not in ([], (), False)}
         raise typer.Exit(run(name, arguments, command.options.of(given)))
 
     parameters = list(_parameters(command))

@@ -2,7 +2,6 @@
 
 import atexit
 import codecs
-import gc
 import io
 import os
 import signal
@@ -11,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from calib_cli.cli import startup
 from calib_cli.errors import CalibError
 from calib_cli.report.text import printable
 
@@ -65,7 +65,7 @@ def _dispatch(words: Sequence[str], own_process: bool) -> int:
 
     def run(*command: Any) -> int:
         if own_process:
-            _keep_pandas_out_of_arrow()
+            startup.before_work()
         checked.append(run_and_print(*command))
         return checked[0]
 
@@ -87,10 +87,7 @@ def _refuse(message: str, choices: Sequence[str] = ()) -> int:
 
 
 def _prepare_process() -> None:
-    # Our threads each take a part of the rows; BLAS threads beneath them would only compete.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make many objects and no garbage.
-    gc.set_threshold(200_000)
+    startup.before_imports()
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
@@ -110,21 +107,3 @@ def _plainly(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeEncodeError)
     text = error.object[error.start : error.end].translate(_PLAIN)
     return text.encode("ascii", "backslashreplace").decode(), error.end
-
-
-class _NoPandas:
-    @staticmethod
-    def find_spec(name: str, *_: Any) -> None:
-        if name == "pandas":
-            raise ImportError(name)
-
-
-def _keep_pandas_out_of_arrow() -> None:
-    """Arrow looks for pandas once, and importing it takes longer than most audits."""
-    import pyarrow as pa
-
-    sys.meta_path.insert(0, _NoPandas)
-    try:
-        pa.array([0])
-    finally:
-        sys.meta_path.remove(_NoPandas)
