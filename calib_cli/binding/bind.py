@@ -264,7 +264,9 @@ class _Binder:
         identity = unique([*identity, *request.model_columns])
         carried = [*self.named, *(identity if self.others != "unread" else ())]
         carried = _without((n for n in unique(carried) if n in rows.types), [label, *values])
-        pivoted = Pivot(identity, label, values, carried).apply(rows, self.workspace)
+        pivoted = Pivot(identity, label, values, carried, traced=not self.outcomes).apply(
+            rows, self.workspace
+        )
         self.input["identity"], self.long_columns = identity, [label, *values]
         if self._in_pieces(pivoted, label):
             head = rows.head(unique([*identity, label]), _SAMPLE_ROWS)

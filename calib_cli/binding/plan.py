@@ -56,6 +56,8 @@ class Plan:
     """The options that read the files this way."""
     input: dict[str, Any]
     notices: list[str]
+    hopeful: bool = False
+    """Whether every forecast is taken to be whole, so that the first pass need not read them."""
     shared: bool = False
     """Whether a row counts only if every side can use it."""
 

@@ -17,7 +17,7 @@ from calib_cli.inference.survey import Survey, Surveyed
 from calib_cli.kinds.base import Kind, Used
 from calib_cli.maths.arrays import Floats
 from calib_cli.report.audit import RowCount
-from calib_cli.sources.cells import MISSING
+from calib_cli.sources.cells import MISSING, Coded
 from calib_cli.sources.labels import crossed, in_natural_order, values_of
 from calib_cli.sources.rows import Part
 from calib_cli.sources.workspace import Workspace
@@ -32,6 +32,11 @@ class Labels:
     def __init__(self, columns: Sequence[str]) -> None:
         self._option = f"--group {quoted(','.join(columns))}"
         self._found: list[pa.Array] = []
+
+    def see(self, coded: Coded) -> None:
+        # A file's batches tend to share their labels, and once all have occurred none is new.
+        if not (self._found and coded.labels.equals(self._found[-1])):
+            self.add(coded.present())
 
     def add(self, labels: pa.Array) -> None:
         self._found.append(labels)
@@ -99,18 +104,29 @@ class _Task:
         return found
 
     def _add(self, census: Census, kind: Kind[Any], rows: Used[Any]) -> None:
-        for surveyed in kind.survey(rows):
+        for surveyed in () if self.reader.skimming else kind.survey(rows):
             census.survey.add(surveyed)
         for feature in self.features:
             values = feature_values(feature, kind, rows)
             known = values[~np.isnan(values)] if np.isnan(values.min()) else values
             census.survey.add(Surveyed(survey_name(feature), known))
         for labels, columns in zip(census.labels, self.groups, strict=True):
-            labels.add(crossed(rows.batch, columns).present())
+            labels.see(crossed(rows.batch, columns))
+
+
+def can_hope(plan: Plan) -> bool:
+    """Whether the first pass needs nothing of the forecasts but that they are there."""
+    kinds = [kind for sides in (plan.sides, *plan.by_label.values()) for kind in sides.values()]
+    derived = any(feature.scale is None for feature in plan.features)
+    large = plan.rows.size * len(plan.forecast_columns) > EXACT_ROWS
+    return large and not derived and not any(kind.needs_survey for kind in kinds)
 
 
 def take_census(plan: Plan, workspace: Workspace) -> Counted:
-    task = _Task(Reader.of(plan), plan.groups, plan.features)
+    reader = Reader.of(plan)
+    if plan.hopeful:
+        reader = replace(Reader.of(replace(plan, forecast_columns=())), skimming=True)
+    task = _Task(reader, plan.groups, plan.features)
     found = fold(task, plan.rows.parts, workspace, "Surveying", _keep_memory_flat)
     unassigned = 0
     for model, census in list(found.items()):

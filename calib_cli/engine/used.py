@@ -23,6 +23,10 @@ _MOST_WEIGHT = 1e100
 _POSITION = "__calib_position__"
 
 
+class IncompleteError(Exception):
+    """A hopeful plan has met a forecast that is not whole."""
+
+
 @dataclass
 class Attendance:
     """How many of a model's rows were used, and why the others were not."""
@@ -50,10 +54,13 @@ class Reader:
     sides: Sides
     by_label: Mapping[str, Sides]
     weight: str | None
+    hopeful: bool
     shared: bool = False
     """Whether a row counts only if every side can use it."""
     views: Mapping[str | None, Mapping[str, str]] = field(default_factory=dict)
     """For sides that were rows of their own: the name by which the kind knows each column."""
+    skimming: bool = False
+    """Whether the forecasts are left unread."""
 
     @classmethod
     def of(cls, plan: Plan, more: Sequence[str] = (), rows: Rows | None = None) -> "Reader":
@@ -69,6 +76,7 @@ class Reader:
             plan.sides,
             plan.by_label,
             plan.weight,
+            plan.hopeful,
             plan.shared,
             plan.views if isinstance(plan, Paired) else {},
         )
@@ -136,7 +144,9 @@ class Reader:
         kind = self.kind(model)
         view = self.views.get(model.side)
         own = batch.select([*view, ROW]).rename_columns([*view.values(), ROW]) if view else batch
-        forecast, no_forecast = kind.read(own)
+        forecast, no_forecast = (None, None) if self.skimming else kind.read(own)
+        if self.hopeful and no_forecast is not None:
+            raise IncompleteError
         outcome, no_outcome = kind.outcome.read(batch) if kind.outcome else (None, None)
         reasons = {"missing_observation": no_outcome, "missing_forecast": no_forecast}
         weight = None

@@ -39,7 +39,8 @@ def seen_in(
     rates = (found.hits - found.ties, found.hits, found.promise, found.promise + found.leeway)
     fewest, most, least_promised, most_promised = (np.clip(x / found.weight, 0, 1) for x in rates)
     few, many = (np.broadcast_to(side, rows.shape) for side in rule.sides(about.claims))
-    rounding = np.full(rows.shape, about.rounding)
+    # Where censoring leaves play in the hits, a gap within it is no evidence.
+    rounding = np.fmax(about.rounding, 2 * total["play"] / total["rows"])
     return Seen(rows, fewest, most, least_promised, most_promised, rounding, few, many)
 
 

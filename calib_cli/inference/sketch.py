@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calib_cli.maths.arrays import Floats
+from calib_cli.maths.arrays import Array, Floats
 from calib_cli.maths.ranking import percentiles
 
 EXACT_ROWS = 1_000_000
-BUCKETS = 1 << 16
+BUCKETS = 1 << 15
+_COUNTERS = 1 << 18
+_SIGN = 1 << 63
 
 
 class _Buckets(NamedTuple):
-    lowest: Floats
-    highest: Floats
+    bits: Array
     weight: Floats
 
 
@@ -31,6 +32,7 @@ class Sketch:
         self._held_rows = 0
         self._summaries: list[_Buckets] = []
         self._dropped_bits = 0
+        self._least, self._greatest = np.inf, -np.inf
 
     @property
     def exact(self) -> bool:
@@ -47,64 +49,110 @@ class Sketch:
     def merge(self, other: "Sketch") -> None:
         self._summaries += other._summaries
         self._dropped_bits = max(self._dropped_bits, other._dropped_bits)
+        self._least = min(self._least, other._least)
+        self._greatest = max(self._greatest, other._greatest)
         self.count += other.count - other._held_rows
         for values, weight in other._held:
             self.add(values, weight)
-        if len(self._summaries) > 16:
+        if len(self._summaries) > 4:
             self._combine()
 
     def summarise(self) -> None:
         if self._held_rows:
-            values, weight = self._sorted()
-            self._summaries.append(self._bucket(values, values, weight))
+            least = min(values.min(initial=np.inf) for values, _ in self._held) + 0.0
+            greatest = max(values.max(initial=-np.inf) for values, _ in self._held) + 0.0
+            self._least, self._greatest = min(self._least, least), max(self._greatest, greatest)
+            self._summaries.append(self._pool(*self._counted(least, greatest) or self._sorted()))
         self._held, self._held_rows = [], 0
 
     @cached_property
     def points(self) -> tuple[Floats, Floats | None]:
         """The values in order, with their weights. Nothing may be added once this is read."""
         if not self._summaries:
-            return self._sorted()
+            values = np.concatenate([np.empty(0), *(values for values, _ in self._held)])
+            return _ordered(values + 0.0, self._held_weight())
         self.summarise()
         self._combine()
-        lowest, highest, weight = self._summaries[0]
-        middles = np.where(lowest == highest, lowest, lowest / 2 + highest / 2)
-        middles[0], middles[-1] = lowest[0], highest[-1]
-        return middles, weight
+        bits, weight = self._summaries[0]
+        # Each bucket stands at its middle, but for those of zero and infinity.
+        inner = (bits << np.uint64(1) != 0) & np.isfinite(bits.view(np.float64))
+        values = (bits | inner * np.uint64((1 << self._dropped_bits) >> 1)).view(np.float64)
+        values = values + np.signbit(values) if self._probabilities else values
+        order = np.argsort(values, kind="stable")
+        values = np.clip(values[order], self._least, self._greatest)
+        values[0], values[-1] = self._least, self._greatest
+        return values, weight[order]
 
     def percentiles(self, shares: Floats) -> Floats:
         values, weight = self.points
         return percentiles(values, shares, weight) if len(values) else np.empty(0)
 
-    def _sorted(self) -> tuple[Floats, Floats | None]:
-        values = np.concatenate([np.empty(0), *(values for values, _ in self._held)])
-        values += 0.0  # Minus zero has other bits than zero.
-        if not self._held or self._held[0][1] is None:
-            values.sort()
-            return values, None
-        order = np.argsort(values)
-        return values[order], np.concatenate([weight for _, weight in self._held])[order]
+    def _held_weight(self) -> Floats | None:
+        weights = [weight for _, weight in self._held if weight is not None]
+        return np.concatenate(weights) if weights else None
+
+    def _bits(self, values: Floats) -> Array:
+        if self._probabilities:
+            # Floats are dense only near 0, so the upper half is held as p − 1, which is exact.
+            values = np.copysign(np.minimum(values, 1 - values), 0.5 - values)
+        return values.view(np.uint64)
+
+    def _sorted(self) -> tuple[Array, Floats | None]:
+        # Adding 0 turns minus zero, which has bits of its own, into zero.
+        bits = np.concatenate([self._bits(values + 0.0) for values, _ in self._held])
+        return _ordered(bits, self._held_weight())
+
+    def _counted(self, least: float, greatest: float) -> _Buckets | None:
+        """A counting sort, if the values' range is narrow enough for it to lose no bit we keep."""
+        ends = (min(least, 1 - greatest), 0.5) if self._probabilities else (least, greatest)
+        if ends[0] <= 0:
+            return None
+        low, high = np.array(ends, np.float64).view(np.int64).tolist()
+        signs = 1 + self._probabilities
+        drop = max(((high - low) * signs // _COUNTERS).bit_length(), self._dropped_bits)
+        first, size = low >> drop, (high >> drop) - (low >> drop) + 1
+        counts = np.zeros(signs * size)
+        for values, weight in self._held:
+            keys = (np.minimum(values, 1 - values) if self._probabilities else values).view(
+                np.int64
+            ) >> drop
+            keys -= first
+            if self._probabilities:
+                keys += (values > 0.5) * size
+            np.add.at(counts, keys, 1.0 if weight is None else weight)
+        found = np.flatnonzero(counts != 0)
+        if drop > self._dropped_bits and len(found) <= self._most:
+            return None
+        self._dropped_bits = drop
+        bits = (found % size + first << drop).astype(np.uint64) | (found >= size) * np.uint64(_SIGN)
+        return _Buckets(bits, counts[found])
 
     def _combine(self) -> None:
-        lowest, highest, weight = map(np.concatenate, zip(*self._summaries, strict=True))
-        order = np.argsort(lowest, kind="stable")
-        highest = np.maximum.accumulate(highest[order])
-        self._summaries = [self._bucket(lowest[order], highest, weight[order])]
+        bits, weight = map(np.concatenate, zip(*self._summaries, strict=True))
+        order = np.argsort(bits, kind="stable")
+        self._summaries = [self._pool(bits[order], weight[order])]
 
-    def _bucket(self, lowest: Floats, highest: Floats, weight: Floats | None) -> _Buckets:
-        keys = lowest
-        if self._probabilities:
-            # Floats are dense near 0 and sparse near 1. Odds treat both ends alike.
-            with np.errstate(divide="ignore"):
-                keys = lowest / (1 - lowest)
-        bits = keys.view(np.uint64)
+    def _pool(self, bits: Array, weight: Floats | None) -> _Buckets:
+        """Sorted bits into few enough buckets."""
         steps = bits[1:] ^ bits[:-1]
         if len(steps) >= self._most:
-            self._dropped_bits = max(self._dropped_bits, self._bits_to_drop(steps))
-        ends = np.append(np.flatnonzero(steps >= np.uint64(1 << self._dropped_bits)), len(steps))
-        starts = np.append(0, ends[:-1] + 1)
-        summed = ends + 1.0 - starts if weight is None else np.add.reduceat(weight, starts)
-        return _Buckets(lowest[starts], highest[ends], summed)
+            # Neighbours stay apart while they differ in a bit that is kept.
+            needed = int(np.partition(steps, -self._most)[-self._most]).bit_length()
+            self._dropped_bits = max(self._dropped_bits, needed)
+        drop = np.uint64(self._dropped_bits)
+        starts = np.append(0, np.flatnonzero(steps >= np.uint64(1) << drop) + 1)
+        summed = (
+            np.diff(starts, append=float(len(bits)))
+            if weight is None
+            else np.add.reduceat(weight, starts)
+        )
+        return _Buckets(bits[starts] >> drop << drop, summed)
 
-    def _bits_to_drop(self, steps: "np.typing.NDArray[np.uint64]") -> int:
-        """The fewest that leave few enough buckets: a step counts if it has a higher bit."""
-        return int(np.partition(steps, -self._most)[-self._most]).bit_length()
+
+def _ordered(values: Array, weight: Floats | None) -> tuple[Array, Floats | None]:
+    """May sort `values` in place."""
+    if weight is None:
+        values.sort()
+        return values, None
+    order = np.argsort(values)
+    return values[order], weight[order]

@@ -1,16 +1,17 @@
 """`calib audit`: survey, scan, test, and say what was found."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from calib_cli.binding.bind import opened
 from calib_cli.binding.plan import Model, Plan
-from calib_cli.engine.census import Census, Counted, prepared, take_census
+from calib_cli.engine.census import Census, Counted, can_hope, prepared, take_census
 from calib_cli.engine.scan import Scan
 from calib_cli.engine.slicers import WHOLE, requested
-from calib_cli.engine.used import Reader
+from calib_cli.engine.used import IncompleteError, Reader
 from calib_cli.inference.measure import Measured, measure
 from calib_cli.inference.tally import Tally
 from calib_cli.inference.tolerance import Tolerance
@@ -32,13 +33,28 @@ _BY_OUTCOME = (
 def run(data: Any, options: AuditOptions) -> AuditReport:
     Tolerance.parse(options.tolerance)
     with opened(data, options, "as numbers" if options.discover else "unread") as (plan, workspace):
-        audit = Audit(plan, options, workspace, searching=options.discover)
-        models = audit.models(audit.scan.run(audit.plan, workspace))
+        audit, tallies = _scanned(replace(plan, hopeful=can_hope(plan)), options, workspace)
+        models = audit.models(tallies)
         if options.discover:
             from calib_cli.jobs.discover import discover
 
             discover(audit, models, workspace)
         return AuditReport(run_of(plan, options, audit.rule, audit.counted), list(models.values()))
+
+
+def _scanned(
+    plan: Plan, options: AuditOptions, workspace: Workspace
+) -> "tuple[Audit, dict[Model, Tally]]":
+    audit = Audit(plan, options, workspace, searching=options.discover)
+    try:
+        return audit, audit.scan.run(audit.plan, workspace)
+    except IncompleteError:
+        return _scanned(replace(plan, hopeful=False), options, workspace)
+
+
+def rule_of(options: TestOptions, plan: Plan) -> Rule:
+    sided = options.sided or plan.kind.sided
+    return Rule(Tolerance.parse(options.tolerance), options.alpha, sided, options.calibration_size)
 
 
 class Audit:
@@ -53,12 +69,7 @@ class Audit:
         counted: Counted | None = None,
     ) -> None:
         self.options, self._searching = options, searching
-        self.rule = Rule(
-            Tolerance.parse(options.tolerance),
-            options.alpha,
-            options.sided or plan.kind.sided,
-            options.calibration_size,
-        )
+        self.rule = rule_of(options, plan)
         self.counted = counted or take_census(plan, workspace)
         self.plan = prepared(plan, self.counted, options.ece_bins)
         self._reader = Reader.of(self.plan)

@@ -28,8 +28,7 @@ from calib_cli.engine.mending import (
 from calib_cli.engine.used import Reader
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.inference.tolerance import Tolerance
-from calib_cli.inference.verdict import Rule
-from calib_cli.jobs.audit import Audit
+from calib_cli.jobs.audit import Audit, rule_of
 from calib_cli.jobs.corrections import method_of, written_columns
 from calib_cli.jobs.delivery import protect
 from calib_cli.jobs.notices import run_of
@@ -105,12 +104,8 @@ class _Recalibration:
         checks, sided = self._checks(trials) if trials else ({}, None)
         models = [self._model(model, own, checks.get(model)) for model, own in fitted.items()]
         options = self.options
-        rule = Rule(
-            Tolerance.parse(options.tolerance),
-            options.alpha,
-            sided or options.sided or self.plan.kind.sided,
-            options.calibration_size,
-        )
+        rule = rule_of(options, self.plan)
+        rule = rule._replace(sided=sided or rule.sided)
         about = run_of(self.plan, options, rule, self.counted)
         about.settings.update(holdout=options.holdout, seed=options.seed)
         about.notices.extend(

@@ -70,6 +70,8 @@ class Kind(ABC, Generic[Forecast]):
     obstacle: str = ""
     """Why these forecasts can never pass, if they cannot."""
     notices: Sequence[str] = ()
+    needs_survey: bool = True
+    """False if `prepare` can do without `survey` when every forecast is whole."""
     corrections: tuple[str, ...] = ()
     """The values of --method, the default first."""
     uncorrectable: str = (

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +27,7 @@ from calib_cli.kinds.multiclass import (
 from calib_cli.kinds.picks import Contents, Header, Pick, Picks
 from calib_cli.kinds.readouts import calibration_errors, reliability
 from calib_cli.maths.arrays import Array, Flags, Floats
+from calib_cli.maths.codes import count_true, first_true
 from calib_cli.report.audit import Display
 from calib_cli.report.curves import Curve
 from calib_cli.report.estimate import Estimate
@@ -38,12 +41,21 @@ _SHOWN = Claims(
 )
 
 
-class Box(NamedTuple):
-    """A row for each class."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Box:
+    """A row for each class. The bounds wait until they are wanted, which a survey never does."""
 
-    lower: Floats
-    upper: Floats
+    corners: Floats
+    """Classes × members, or the two bounds × forecasts."""
     mean: Probabilities
+
+    @cached_property
+    def lower(self) -> Floats:
+        return np.asarray(np.fmin.reduce(self.corners, axis=1))
+
+    @cached_property
+    def upper(self) -> Floats:
+        return np.asarray(np.fmax.reduce(self.corners, axis=1))
 
 
 class Credal(Kind[Box]):
@@ -55,6 +67,9 @@ class Credal(Kind[Box]):
     label_options = ("observed",)
     features = ("@confidence", "@width", "@size")
     fixed_labels = False
+    uncorrectable = (
+        "one rescaling cannot suit every member. Recalibrate the members' mean, with --probs"
+    )
     score = "brier"
     display = Display("accuracy", {"efficiency": "efficiency", "Brier": "brier"}, "efficiency")
 
@@ -79,8 +94,8 @@ class Credal(Kind[Box]):
         return has_members(picks) or not names_levels(picks.columns.get("lower"))
 
     def read(self, batch: pa.RecordBatch) -> tuple[Box, Flags | None]:
-        lower, upper, mean = self._reader.read(batch)
-        return Box(lower, upper, Probabilities(mean.max(axis=0), mean)), missing(mean)
+        corners, mean = self._reader.read(batch)
+        return Box(corners, Probabilities(mean.max(axis=0), mean)), missing(mean)
 
     def survey(self, rows: Used[Box]) -> Iterator[Surveyed]:
         return self._mean.survey(rows._replace(forecast=rows.forecast.mean))  # type: ignore[arg-type]
@@ -93,11 +108,16 @@ class Credal(Kind[Box]):
         self._by_mean = top._replace(name=_MEAN, claims=shown)
 
     def assess(self, rows: Used[Box]) -> Iterator[Shape]:
-        lower, upper, (confidence, mean, _) = rows.forecast
+        lower, upper = rows.forecast.lower, rows.forecast.upper
+        confidence, mean, _ = rows.forecast.mean
         assert mean is not None
         labels, everyone = rows.outcome, np.arange(len(confidence))
         right, scores = class_scores(mean, confidence, labels)
-        top, widths, band = mean.argmax(axis=0), upper - lower, self._mean.top.of(confidence)
+        top, widths, band = (
+            first_true(mean == confidence),
+            upper - lower,
+            self._mean.top.of(confidence),
+        )
         yield Shares(
             self._mean.top.claims, right, None, lower[top, everyone], widths[top, everyone], band
         )
@@ -108,7 +128,7 @@ class Credal(Kind[Box]):
         yield Shares(_SHOWN, np.array([undominated[labels, everyone], boxed]))
         yield from scores
         yield Mean("efficiency", 1 - widths.mean(axis=0))
-        yield Mean("mean_size", undominated.sum(axis=0), "size")
+        yield Mean("mean_size", count_true(undominated), "size")
         yield Mean("mean_confidence", confidence, "confidence")
 
     def feature(self, name: str, forecast: Box) -> Floats:
@@ -162,22 +182,16 @@ class _Members:
             width = items(items(contents.head(pick.name)).values).lengths.max(initial=2)
             self.classes = [str(position) for position in range(width)]
 
-    def read(self, batch: pa.RecordBatch) -> tuple[Floats, Floats, Floats]:
+    def read(self, batch: pa.RecordBatch) -> tuple[Floats, Floats]:
+        """The members, which span the box, and their mean."""
         members = self._cube(batch)
-        outside = ((members < -1e-6) | (members > 1 + 1e-6)).any(axis=(0, 1))
-        if outside.any():
-            raise row_error(
-                batch, int(outside.argmax()), f"a value in {self._pick} {NOT_A_PROBABILITY}."
-            )
         totals = members.sum(axis=0)
         require_unit_sums(batch, totals, str(self._pick))
         present = ~np.isnan(totals)
-        if not present.all():
-            members = np.where(present, members, np.nan)
-        mean = (members if present.all() else np.nan_to_num(members)).sum(axis=1) / present.sum(
-            axis=0
-        )
-        return np.fmin.reduce(members, axis=1), np.fmax.reduce(members, axis=1), np.clip(mean, 0, 1)
+        if present.all():
+            return members, members.mean(axis=1)
+        members = np.where(present, members, np.nan)
+        return members, np.nansum(members, axis=1) / present.sum(axis=0)
 
     def _cube(self, batch: pa.RecordBatch) -> Floats:
         """Classes × members × forecasts. NaN where a forecast has fewer members than others."""
@@ -187,7 +201,11 @@ class _Members:
         most = int(found.lengths.max(initial=1))
         Limit.DRAWS.check(most * len(self.classes), str(self._pick))
         if not self._pick.single:
-            return np.array([padded(*list_numbers(batch, name), most) for name in self._pick.names])
+            cube = np.array([padded(*list_numbers(batch, name), most) for name in self._pick.names])
+            if (outside := ((cube < -1e-6) | (cube > 1 + 1e-6)).any(axis=(0, 1))).any():
+                message = f"a value in {self._pick} {NOT_A_PROBABILITY}."
+                raise row_error(batch, int(outside.argmax()), message)
+            return np.asarray(np.clip(cube, 0, 1))
         inner = pa.record_batch(
             {self._pick.name: found.values, ROW: batch.column(ROW).take(found.owners)}
         )
@@ -209,7 +227,7 @@ class _Bounds:
             raise CalibError(f"{self._lower.pick} and {upper.pick} must name the same classes.")
         self._upper = upper.arranged(keys, self.classes)
 
-    def read(self, batch: pa.RecordBatch) -> tuple[Floats, Floats, Floats]:
+    def read(self, batch: pa.RecordBatch) -> tuple[Floats, Floats]:
         """Without members, the centre is the point that is equally far up each range."""
         lower, upper = self._lower.probabilities(batch), self._upper.probabilities(batch)
         self._lower.refuse(batch, lower, lower > upper + 1e-9, "is above its upper bound")
@@ -218,4 +236,4 @@ class _Bounds:
             batch, np.clip(1, least, most), f"{self._lower.pick} and {self._upper.pick} at best"
         )
         share = np.clip((1 - least) / np.maximum(most - least, 1e-300), 0, 1)
-        return lower, upper, lower + share * (upper - lower)
+        return np.stack([lower, upper], axis=1), lower + share * (upper - lower)

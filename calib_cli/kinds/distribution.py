@@ -49,6 +49,7 @@ class Distribution(Kind[Forecast]):
         else:
             self.observe_numbers(picks)
             self.parameters = Parameters(picks)
+            self.needs_survey = self.parameters.family.discrete
             self.score, self.corrections = "crps", ("shift-spread",)
             self.display = Display("coverage", {"mean PIT": "pit_mean", "CRPS": "crps"}, "crps")
 

@@ -81,6 +81,7 @@ class Interval(Kind[Bounds]):
         self._promises = [Promise(level, picks, contents) for level in order or [None]]
         self._two_sided = len(self._sides) == 2
         self.obstacle = self._promises[0].obstacle
+        self.needs_survey = not self._promises[0].is_fixed
         columns = {"width": self._metric("mean_width", self._headline)} if self._two_sided else {}
         self.display = Display("coverage", columns, columns.get("width", ""))
         if self._two_sided and not self.obstacle:

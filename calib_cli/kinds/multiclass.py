@@ -25,7 +25,7 @@ from calib_cli.kinds.outcomes import Classes, Labels, canonical, truth
 from calib_cli.kinds.picks import Contents, Header, Picks
 from calib_cli.kinds.readouts import calibration_errors, curve_of, reliability
 from calib_cli.maths.arrays import Array, Flags, Floats, Integers
-from calib_cli.maths.codes import count_true
+from calib_cli.maths.codes import first_true
 from calib_cli.maths.scores import log_loss
 from calib_cli.report.audit import Display
 from calib_cli.report.curves import Curve
@@ -272,9 +272,7 @@ def class_scores(
 ) -> tuple[Flags, list[Mean]]:
     """Whether the top label is right, a tie going to the first class; and the proper scores."""
     chance = by_class[labels, np.arange(len(labels))]
-    right = chance == confidence
-    tied = np.flatnonzero(count_true(by_class == confidence) > 1)
-    right[tied] = by_class[:, tied].argmax(axis=0) == labels[tied]
+    right = first_true(by_class == confidence) == labels
     brier = np.einsum("kn,kn->n", by_class, by_class) - 2 * chance + 1
     return right, [Mean("brier", brier), Mean("log_loss", log_loss(chance))]
 

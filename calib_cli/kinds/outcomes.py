@@ -11,12 +11,14 @@ from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.kinds.columns import Columns, missing
 from calib_cli.kinds.picks import Contents, Pick, Picks
 from calib_cli.maths.arrays import Flags, Floats, Integers
+from calib_cli.maths.codes import count_true
 from calib_cli.options import as_flags
 from calib_cli.sources.cells import (
     EXPONENT_FORM,
     MISSING,
     Coded,
     categories,
+    flags,
     is_number,
     numbers,
     refuse,
@@ -167,18 +169,21 @@ class Classes:
     def _read_one_hot(
         self, batch: pa.RecordBatch, columns: Columns, positions: Integers
     ) -> tuple[Integers, Flags | None]:
-        marks = indicators(columns, batch)
-        ones, unknown = (marks == 1).sum(axis=0), np.isnan(marks).any(axis=0)
-        bad = (ones > 1) | ((ones == 0) & ~unknown)
+        marks, unknown = indicators(columns, batch)
+        ones = count_true(marks)
+        bad = (ones > 1) | ((ones == 0) & (True if unknown is None else ~unknown))
         if bad.any():
             index = int(bad.argmax())
             message = f"{self._pick} marks {ones[index]} classes. One-hot columns mark exactly one."
             raise row_error(batch, index, message)
-        return positions[(marks == 1).argmax(axis=0)] if len(marks) else ones, ones == 0
+        return positions[marks.argmax(axis=0)] if len(marks) else ones, ones == 0
 
 
-def indicators(columns: Columns, batch: pa.RecordBatch) -> Floats:
-    """Columns of 0 and 1, which a CSV file may spell as words."""
+def indicators(columns: Columns, batch: pa.RecordBatch) -> tuple[Flags, Flags | None]:
+    """Columns of 0 and 1, which a CSV file may spell as words; and the rows that lack one."""
+    given = [batch.column(name) for name in columns.pick.names]
+    if all(cells.type == pa.bool_() and not cells.null_count for cells in given):
+        return np.array([flags(cells) for cells in given]), None
     for name in columns.pick.names:
         cells = batch.column(name)
         if columns.listed:
@@ -189,8 +194,10 @@ def indicators(columns: Columns, batch: pa.RecordBatch) -> Floats:
         if digits is not cells:
             batch = batch.set_column(batch.schema.get_field_index(name), name, digits)
     marks = columns.read(batch)
-    columns.refuse(batch, marks, (marks != 0) & (marks != 1) & ~np.isnan(marks), "is not 0 or 1")
-    return marks
+    marked = marks == 1
+    if np.count_nonzero(marked) < np.count_nonzero(marks != 0):
+        columns.refuse(batch, marks, (marks != marked) & ~np.isnan(marks), "is not 0 or 1")
+    return marked, missing(marks)
 
 
 def _as_digits(cells: pa.Array) -> pa.Array:

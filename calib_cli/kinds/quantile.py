@@ -38,6 +38,7 @@ class Quantile(Kind[Floats]):
     other_options = ("level",)
     features = ("@prediction", "@width")
     score = "wis"
+    needs_survey = False
     corrections = ("conformal",)
 
     def __init__(self, picks: Picks, contents: Contents) -> None:
@@ -152,7 +153,7 @@ class Quantile(Kind[Floats]):
         titles = "Hit rate by quantile", "Quantile level", "Share of outcomes at or below"
         below = whole.measured.find(BELOW)
         paired = len(self._lows) > 0
-        hit_rate = curve_of(whole.measured, below, "diagonal", *titles, n=None, tabled=not paired)
+        hit_rate = curve_of(whole.measured, below, "diagonal", *titles, n=None, tabled=True)
         return ({"coverage": coverage_curve(whole.measured)} if paired else {}) | {
             "hit_rate": hit_rate
         }

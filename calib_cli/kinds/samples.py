@@ -49,6 +49,7 @@ class Samples(Kind[Floats]):
         self._wide = (
             None if holds_lists(pick, picks, contents) else Columns.of(pick, picks, contents)
         )
+        self.needs_survey = self._wide is None
 
     @classmethod
     def guess(cls, header: Header) -> Iterator[dict[str, Any]]:
@@ -86,7 +87,9 @@ class Samples(Kind[Floats]):
         yield Surveyed("draws", len(draws) - np.array([absent.min(), absent.max()], float))
 
     def prepare(self, survey: Survey, curve_bins: int) -> None:
-        fewest, most = survey.points("draws")[0][[0, -1]].astype(int).tolist()
+        fewest = most = len(self._wide or ())
+        if "draws" in survey.sketches:
+            fewest, most = survey.points("draws")[0][[0, -1]].astype(int).tolist()
         if fewest < _FEWEST_DRAWS:
             self.obstacle = f"forecasts of under {_FEWEST_DRAWS} draws cannot show their spread"
         ranks = [Claim("", 1 / (most + 1), Role.SHOWN, tag=(_RANK,))] * (most + 1)

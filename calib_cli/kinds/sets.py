@@ -59,6 +59,10 @@ class Set(Kind[Sets]):
     features = ("@size",)
     sided = "under"
     tests_by_outcome = True
+    uncorrectable = (
+        "a set does not show how near the other classes came. Recalibrate the class probabilities,"
+        " with --probs and --level"
+    )
     display = Display("coverage", {"size": "mean_size"}, "mean_size")
 
     def __init__(self, picks: Picks, contents: Contents) -> None:
@@ -80,6 +84,7 @@ class Set(Kind[Sets]):
         ):
             self._columns = Columns.of(pick, picks, contents)
             self._classes = class_names(self._columns.labels, picks)
+            self.needs_survey = not self._promise.is_fixed
             self.outcome = observed and Classes(observed, self._classes, picks, contents)
             return
         picks.refuse("set", "classes")
@@ -116,12 +121,12 @@ class Set(Kind[Sets]):
                 absent, no_level
             )
         if self._option == "set":
-            values = indicators(self._columns, batch)
-            members = values == 1
+            members, absent = indicators(self._columns, batch)
         else:
             values = self._columns.probabilities(batch)
             members = values > np.round(1 - (self._promise.level if level is None else level), 12)
-        return Sets(count_true(members), members, level), either(missing(values), no_level)
+            absent = missing(values)
+        return Sets(count_true(members), members, level), either(absent, no_level)
 
     def _read_lists(self, cells: pa.Array) -> tuple[_Listed, Flags | None]:
         if not self._spelling:
@@ -156,7 +161,8 @@ class Set(Kind[Sets]):
             f"in the {name}set", role=Role.HEADLINE, says=says, metric="coverage", tag=(INSIDE,)
         )
         self._coverage = self._promise.claims(claim, survey)
-        sizes = [str(size) for size in range(int(survey.points(_SIZE)[0][-1]) + 1)]
+        largest = survey.points(_SIZE)[0][-1] if self._columns is None else len(self._classes)
+        sizes = [str(size) for size in range(int(largest) + 1)]
         shown = Claim("", self._promise.typical(survey), Role.SHOWN)
         self._by = {
             tag: Claims(

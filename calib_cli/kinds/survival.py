@@ -41,6 +41,9 @@ class Survival(Kind[Any]):
     other_options = ("family", "horizon", "positive")
     outcome_options = ("time", "event")
     label_options = ("event",)
+    uncorrectable = (
+        "censoring hides the outcomes that a fit needs. Refit the model's baseline hazard"
+    )
 
     def __init__(self, picks: Picks, contents: Contents) -> None:
         if "time" in picks.columns and "event" in picks.columns:

@@ -14,6 +14,12 @@ def count_true(flags: Flags) -> Integers:
     return flags.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(flags)))  # type: ignore[no-any-return]
 
 
+def first_true(flags: Flags) -> Integers:
+    """The first row in which each column has its flag set. `argmax` would go column by column."""
+    countdown = np.arange(len(flags), 0, -1, dtype=np.min_scalar_type(len(flags)))
+    return len(flags) - np.asarray((flags * countdown[:, None]).max(axis=0), np.intp)
+
+
 def bin_of(values: Floats, edges: Floats, right_closed: bool = False) -> Integers:
     """Each value's bin among sorted inner edges: [a, b), or (a, b] if `right_closed`."""
     if len(edges) > _FEW_EDGES:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_cli.maths.arrays import Floats, Integers
+from calib_cli.maths.codes import count_true
 
 _CELLS_PER_BLOCK = 65_536  # few enough to stay in the processor's cache
 
@@ -43,7 +44,7 @@ def _score_block(draws: Floats, y: Floats) -> EnsembleScores:
     # Sorting puts absent draws last, so the end of each row tells whether it has any.
     absent = np.isnan(ordered) if np.isnan(ordered[:, -1]).any() else None
     count = np.full(forecasts, width) if absent is None else width - absent.sum(axis=1)
-    below, equal = (errors < 0).sum(axis=1), (errors == 0).sum(axis=1)
+    below, equal = count_true(draws < y).astype(np.intp), count_true(draws == y).astype(np.intp)
 
     # Measuring from the median keeps a large offset from eating the digits.
     ordered -= ordered[np.arange(forecasts), count // 2, None]

@@ -1,7 +1,6 @@
 """A document in a terminal: wrapped to its width, with no number ever cut."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 from typing import TextIO
 
 from rich.cells import cell_len
@@ -22,11 +21,13 @@ _COLOURS = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
 def show(blocks: Iterable[Block], file: TextIO) -> None:
     console = Console(file=file, markup=False, emoji=False, highlight=False)
     lines: list[Text] = []
-    for before, block in pairwise([None, *blocks]):
+    before: Block | None = None
+    for block in blocks:
         titled = isinstance(before, Heading) and isinstance(block, Table)
         if before and not titled and not isinstance(block, Command):
             lines.append(Text())
         lines += _lines(block, console)
+        before = block
     # Captured, because rich would turn a closed pipe into exit status 1.
     with console.capture() as captured:
         console.print(Text("\n").join(lines), soft_wrap=True)

@@ -22,6 +22,12 @@ EXPONENT_FORM = r"^-?[0-9](\.[0-9]+)?[eE]\+[0-9][0-9]$"
 _NUMBER = r"(?i)^[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
+_TEXT_TYPES = frozenset(kind.id for kind in (pa.string(), pa.large_string(), pa.string_view()))
+_FLOAT, _FLAG = pa.float64(), pa.bool_()
+_BLANK = pa.scalar("")
+_FEW_WHOLE_NUMBERS = 256
+
+
 class Parsed(NamedTuple):
     values: Floats
     """NaN where the cell is missing or bad."""
@@ -43,7 +49,7 @@ class Coded(NamedTuple):
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return bool(kind in (pa.string(), pa.large_string(), pa.string_view()))
+    return kind.id in _TEXT_TYPES
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -62,11 +68,25 @@ def plain(cells: pa.Array) -> pa.Array:
 
 def flags(cells: pa.Array) -> Flags:
     """Arrow booleans for NumPy, a null being false."""
-    filled: Flags = (cells.fill_null(False) if cells.null_count else cells).to_numpy(False)
-    return filled
+    filled = cells.fill_null(False) if cells.null_count else cells
+    # Arrow's own conversion takes a bit at a time.
+    packed = np.frombuffer(filled.buffers()[1] or b"", np.uint8)[filled.offset // 8 :]
+    skipped = filled.offset % 8
+    return np.unpackbits(packed, count=skipped + len(filled), bitorder="little")[skipped:].view(
+        bool
+    )
 
 
 def encode(cells: pa.Array) -> Coded:
+    if (
+        pa.types.is_signed_integer(cells.type)
+        and len(cells) > 16 * _FEW_WHOLE_NUMBERS
+        and not cells.null_count
+    ):
+        # Small numbers are their own codes.
+        values = cells.to_numpy()
+        if values.min() >= 0 and (most := int(values.max())) < _FEW_WHOLE_NUMBERS:
+            return Coded(pa.array(np.arange(most + 1, dtype=values.dtype)), values)
     if not pa.types.is_dictionary(cells.type):
         if pa.types.is_nested(cells.type):
             raise CalibError("A column of lists or structs cannot serve as a label or key.")
@@ -96,7 +116,7 @@ def as_text(cells: pa.Array) -> pa.Array:
     text = _cast_to_text(cells)
     if pa.types.is_timestamp(cells.type):
         text = pc.replace_substring_regex(text, r"( 00:00:00(\.0+)?|\.0+)(Z?)$", "")
-    blank = pc.equal(text, "")
+    blank = pc.equal(text, _BLANK)
     return pc.if_else(blank, None, text) if blank.true_count else text
 
 
@@ -122,14 +142,16 @@ def folded(text: pa.Array) -> pa.Array:
 
 def parse_numbers(cells: pa.Array) -> Parsed:
     kind = cells.type
+    if kind == _FLOAT:
+        return Parsed(cells.to_numpy(zero_copy_only=False))
     if pa.types.is_dictionary(kind):
         coded = encode(cells)
         values, bad = parse_numbers(coded.labels)
         return Parsed(coded.spread(values), None if bad is None else coded.spread(bad))
-    if not (is_text(kind) or is_number(kind) or kind in (pa.bool_(), pa.null())):
+    if not (is_text(kind) or is_number(kind) or kind in (_FLAG, pa.null())):
         return Parsed(np.full(len(cells), np.nan), flags(cells.is_valid()))
     try:
-        wide = cells if kind == pa.float64() else cells.cast(pa.float64(), safe=False)
+        wide = cells.cast(_FLOAT, safe=False)
     except pa.ArrowInvalid:
         return _parse_spellings(cells)
     return Parsed(wide.to_numpy(zero_copy_only=False))

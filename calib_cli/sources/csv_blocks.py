@@ -12,7 +12,7 @@ from calib_cli.errors import CalibError, Limit, quoted
 from calib_cli.sources.csv_header import records
 from calib_cli.sources.paths import Location
 
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 22
 
 
 class Block(NamedTuple):

@@ -162,7 +162,11 @@ class CsvFile:
                 if bad is not None and mark == ".":
                     values, bad = parse_numbers(cells := with_point(cells, mark, True))
                 # Text stays for now: --where may drop its row, or else it is reported later.
-                cells = pa.array(values, from_pandas=True) if bad is None else cells
+                cells = (
+                    pa.array(values, from_pandas=bool(np.isnan(values).any()))
+                    if bad is None
+                    else cells
+                )
             elif name in roles.guessed and name not in roles.labels:
                 cells = _as_numbers_if_lossless(cells)
             typed[name] = cells.dictionary_encode() if name in roles.labels else cells

@@ -15,8 +15,8 @@ def declared_types(source: Source, in_order: bool = True) -> dict[str, pa.DataTy
     The order of a dictionary's values holds only for rows that were never shuffled.
     """
     found: dict[str, set[pa.DataType]] = {}
-    for member in source._members:
-        for field in member.reader.schema:
+    for schema in source.schemas:
+        for field in schema:
             found.setdefault(flat_name(field.name), set()).add(field.type)
     declared = {}
     for name, (kind, *others) in found.items():

@@ -18,6 +18,7 @@ from calib_cli.sources.cells import (
     categories,
     distinct_text,
     is_text,
+    plain,
     row_error,
     spelt_as,
     whole_numbers,
@@ -34,7 +35,7 @@ from calib_cli.sources.keys import (
 )
 from calib_cli.sources.rows import Part, Rows, chained, columns_of, unique
 from calib_cli.sources.scales import Scale, scale_of
-from calib_cli.sources.shuffle import buckets_for, shuffle, whole
+from calib_cli.sources.shuffle import buckets_for, discard, shuffle, whole
 from calib_cli.sources.stored import store
 from calib_cli.sources.workspace import Workspace
 
@@ -98,6 +99,8 @@ def join(
     )
     pairs = list(zip(forecasts.parts, observations.parts, strict=True))
     results = list(workspace.map(task, pairs, "Joining the truth"))
+    discard(forecasts)
+    discard(observations)
     parts = [part for part, _ in results]
     truth_rows, unused, matched, shared = np.sum([counts for _, counts in results], 0).tolist()
     if not matched and left.size:
@@ -201,6 +204,6 @@ class _Lookup:
     ) -> pa.RecordBatch:
         columns = columns_of(batch.select(self.kept))
         for name, theirs in self.added.items():
-            columns[name] = truth.column(theirs).take(source)
+            columns[name] = plain(truth.column(theirs)).take(source)
             columns[ROW + name] = truth.column(ROW).take(source)
         return pa.record_batch(columns)

@@ -11,7 +11,6 @@ from calib_cli.sources.paths import Location
 from calib_cli.sources.rows import PART_ROWS
 
 _FIX = "Check that it is a whole Parquet file, not one cut short."
-_MOST_SHARES = 2
 _BUFFER_BYTES = 1 << 16
 _DICTIONARY_BYTES_PER_ROW = 2.5
 
@@ -31,11 +30,7 @@ class ParquetFile:
         for group, rows in enumerate(self._sizes, 1):
             size += rows
             if size >= PART_ROWS // 2 or group == len(self._sizes):
-                # Decoding is quick beside the rest, so threads gain by sharing a huge row group.
-                shares = _MOST_SHARES if size > 2 * PART_ROWS and len(self._sizes) < 4 else 1
-                for share in range(shares):
-                    start, stop = size * share // shares, size * (share + 1) // shares
-                    yield before + start, RowGroups(self.location, range(first, group), start, stop)
+                yield before, RowGroups(self.location, range(first, group), size)
                 before, first, size = before + size, group, 0
 
 
@@ -43,24 +38,14 @@ class ParquetFile:
 class RowGroups:
     location: Location
     groups: range
-    start: int
-    stop: int
-
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
+    size: int
 
     def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
         with self.location.reading(_FIX), self.location.open() as file:
-            position = 0
-            for batch in self._open(file, columns).iter_batches(
+            opened = self._open(file, columns)
+            yield from opened.iter_batches(
                 batch_rows, self.groups, list(columns), use_threads=False
-            ):
-                start, position = max(self.start - position, 0), position + len(batch)
-                if position > self.start:
-                    yield batch[start : len(batch) - max(position - self.stop, 0)]
-                if position >= self.stop:
-                    return
+            )
 
     def _open(self, file: pa.NativeFile, columns: Sequence[str]) -> pq.ParquetFile:
         # Over a network a few large reads win; on disk small ones keep memory flat.

@@ -4,13 +4,13 @@ import fnmatch
 import glob
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import pyarrow as pa
 
@@ -143,14 +143,19 @@ def _read_once(name: str, workspace: Workspace) -> Location:
         raise CalibError("- reads stdin, but nothing is piped in. Name a file, or pipe one.")
     shown = "stdin" if name == "-" else name
     with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as pipe:
-        head = pipe.read(MEMORY_BYTES)
-        if len(head) < MEMORY_BYTES:
-            return Location(shown, pa.py_buffer(head))
+        # One read at a time, so that a signal is heard while the writer is idle.
+        chunks, head = iter(partial(pipe.read1, 1 << 20), b""), bytearray()  # type: ignore[union-attr]
+        for chunk in chunks:
+            head += chunk
+            if len(head) >= MEMORY_BYTES:
+                break
+        else:
+            return Location(shown, pa.py_buffer(bytes(head)))
         path = os.path.join(workspace.folder, os.urandom(8).hex())
         try:
             with open(path, "wb") as copy:
                 copy.write(head)
-                shutil.copyfileobj(pipe, copy, 1 << 20)
+                copy.writelines(chunks)
         except OSError as error:
             raise scratch_error(os.path.dirname(workspace.folder), error) from None
     return Location(shown, path)
@@ -167,12 +172,13 @@ def _remote(address: str) -> list[Location]:
     if scheme != "s3":
         raise CalibError(f"Cannot read {shown}: s3:// is the only kind of address known.")
     bucket = urlsplit(shown).netloc
+    keys = quote(unquote(secret[0][:-1]), safe=":") + "@" if secret else ""
     try:
-        system, _ = fs.FileSystem.from_uri(f"s3://{secret[0] if secret else ''}{bucket}?{query}")
+        system, _ = fs.FileSystem.from_uri(f"s3://{keys}{bucket}?{query}")
     except (OSError, pa.ArrowException):
         raise CalibError(
-            f"Cannot open {shown}. Check the bucket, and that any key in the address is "
-            "percent-encoded. AWS_ENDPOINT_URL and AWS_DEFAULT_REGION name another server."
+            f"Cannot open {shown}. Check the bucket and what follows the ?. "
+            "AWS_ENDPOINT_URL and AWS_DEFAULT_REGION name another server."
         ) from None
     with Location(shown, path, system).reading("Check the address and your AWS credentials."):
         paths = _remote_paths(system, path.rstrip("/"), shown)

@@ -14,15 +14,15 @@ from calib_cli.sources.cells import (
     ROW,
     categories,
     flags,
-    is_text,
     parse_numbers,
+    plain,
     row_error,
     spelt_as,
 )
 from calib_cli.sources.keys import KEY, Hashes, codes_of, combine, hash_cells, hash_rows
 from calib_cli.sources.nested import as_lists
 from calib_cli.sources.rows import Part, Rows, chained, unique
-from calib_cli.sources.shuffle import buckets_for, shuffle, whole
+from calib_cli.sources.shuffle import buckets_for, discard, shuffle, whole
 from calib_cli.sources.stored import store
 from calib_cli.sources.workspace import Workspace
 
@@ -40,6 +40,8 @@ class Pivot:
     values: Sequence[str]
     carried: Sequence[str]
     """Columns with one value for each forecast."""
+    traced: bool
+    """Whether to keep `LONG_ROWS`, by which corrected values find their way back."""
 
     def apply(self, rows: Rows, workspace: Workspace) -> Rows:
         columns = unique([*self.identity, self.label, *self.values, *self.carried, ROW])
@@ -47,10 +49,12 @@ class Pivot:
         buckets = shuffle(rows, columns, keyer, buckets_for(rows, columns), workspace)
         folder = workspace.folder if len(buckets.parts) > 1 else None
         task = partial(self._collect, columns, folder)
-        parts = workspace.map(task, buckets.parts, "Collecting long rows")
+        parts = list(workspace.map(task, buckets.parts, "Collecting long rows"))
+        discard(buckets)
         types = {name: rows.types[name] for name in [*self.carried, ROW]}
         types |= {name: pa.list_(rows.types[name]) for name in [self.label, *self.values]}
-        return Rows(chained(parts, 1 << 17), types | {LONG_ROWS: pa.list_(pa.int64())})
+        types |= {LONG_ROWS: pa.list_(pa.int64())} if self.traced else {}
+        return Rows(chained(parts, 1 << 17), types)
 
     def _collect(self, columns: Sequence[str], folder: str | None, part: Part) -> Part:
         batch = whole(part, [*columns, KEY])
@@ -60,18 +64,19 @@ class Pivot:
         codes, _ = codes_of(keys)
         order, lengths = stable_order(codes), np.bincount(codes)
         firsts = order[starts_of(lengths)[:-1]]
-        self._refuse_repeats(batch, keys)
+        # As codes, the labels are small to store and quick to read in every later pass.
+        labels = batch.column(self.label).dictionary_encode()
+        self._refuse_repeats(batch, keys, labels)
         collected = {ROW: batch.column(ROW).take(firsts)}
         for name in self.carried:
             source = firsts if name in self.identity else self._agreed(batch, name, codes, firsts)
             collected[name] = batch.column(name).take(source)
-        for name in [self.label, *self.values]:
-            collected[name] = as_lists(batch.column(name).take(order), lengths)
-        collected[LONG_ROWS] = as_lists(batch.column(ROW).take(order), lengths)
+        lists = {self.label: labels, **{name: plain(batch.column(name)) for name in self.values}}
+        lists |= {LONG_ROWS: batch.column(ROW)} if self.traced else {}
+        collected |= {name: as_lists(cells.take(order), lengths) for name, cells in lists.items()}
         return store([pa.record_batch(collected)], folder)
 
-    def _refuse_repeats(self, batch: pa.RecordBatch, keys: Hashes) -> None:
-        labels = batch.column(self.label)
+    def _refuse_repeats(self, batch: pa.RecordBatch, keys: Hashes, labels: pa.Array) -> None:
         pairs = combine([keys, _hash_labels(labels)], len(batch))
         ranked = np.sort(pairs)
         repeated = ranked[1:][ranked[1:] == ranked[:-1]]
@@ -114,8 +119,6 @@ class Pivot:
 
 def _hash_labels(cells: pa.Array) -> Hashes:
     """0.5 and 0.50 are one level."""
-    if not is_text(cells.type):
-        return hash_cells(cells)
     coded = categories(cells)
     return coded.spread(hash_cells(spelt_as(coded.labels, pa.float64())))
 

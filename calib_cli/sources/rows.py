@@ -100,6 +100,32 @@ class _Filtered:
         return rebatch(kept, batch_rows)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class _Stretch:
+    part: Part
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
+        position = 0
+        for batch in self.part.read(columns, batch_rows):
+            start, position = max(self.start - position, 0), position + len(batch)
+            if position > self.start:
+                yield batch[start : len(batch) - max(position - self.stop, 0)]
+            if position >= self.stop:
+                return
+
+
+def halves(part: Part) -> list[Part]:
+    """Work for two threads from one huge row group. The second reads past the first's rows."""
+    middle = part.size * 9 // 16
+    return [_Stretch(part, 0, middle), _Stretch(part, middle, part.size)]
+
+
 def unique(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
@@ -144,8 +170,15 @@ def concat(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     return pa.Table.from_batches(batches).combine_chunks().to_batches()[0]
 
 
-def decoded(batch: pa.RecordBatch) -> pa.RecordBatch:
-    return pa.record_batch([plain(cells) for cells in batch.columns], batch.schema.names)
+def decoded(batch: pa.RecordBatch, keeping: int = -1) -> pa.RecordBatch:
+    """Without dictionary encoding, but for dictionaries of at most `keeping` values."""
+    columns = [
+        cells
+        if pa.types.is_dictionary(cells.type) and len(cells.dictionary) <= keeping
+        else plain(cells)
+        for cells in batch.columns
+    ]
+    return pa.record_batch(columns, batch.schema.names)
 
 
 def columns_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:

@@ -13,8 +13,10 @@ from calib_cli.maths.codes import stable_order, starts_of
 from calib_cli.sources.cells import ROW
 from calib_cli.sources.keys import KEY, Hashes
 from calib_cli.sources.rows import Part, Rows, concat, decoded, rebatch
-from calib_cli.sources.stored import MEMORY_BYTES, Stored, store, write_streams
+from calib_cli.sources.stored import MEMORY_BYTES, Stored, narrowed, store, write_streams
 from calib_cli.sources.workspace import Workspace
+
+_LONGEST_DICTIONARY = 256
 
 Keyer = Callable[[pa.RecordBatch], Hashes]
 
@@ -43,7 +45,13 @@ def shuffle(
     files = [file for found in workspace.map(task, rows.parts, "Sorting rows") for file in found]
     paths = [file.paths[0] for file in files]
     spans = np.array([file.spans for file in files]).reshape(len(files), buckets, 2)
-    return Rows([Stored(paths, spans[:, bucket]) for bucket in range(buckets)], types)
+    return Rows([Stored(paths, spans[:, bucket], types) for bucket in range(buckets)], types)
+
+
+def discard(shuffled: Rows) -> None:
+    """Free the disk once the buckets have been read. They all lie in the same files."""
+    if isinstance(first := shuffled.parts[0], Stored):
+        first.discard()
 
 
 def whole(part: Part, columns: Sequence[str]) -> pa.RecordBatch | None:
@@ -63,16 +71,18 @@ class _Scatter:
 
     def keyed(self, part: Part) -> Iterator[pa.RecordBatch]:
         for batch in part.read(self.columns, self.batch_rows):
-            # Each bucket's stream would repeat a whole dictionary.
-            yield decoded(batch).append_column(KEY, pa.array(self.keyer(batch)))
+            # Each bucket's stream repeats a column's whole dictionary.
+            yield decoded(batch, _LONGEST_DICTIONARY).append_column(
+                KEY, pa.array(self.keyer(batch))
+            )
 
     def __call__(self, part: Part) -> list[Stored]:
-        return [self._write(chunk) for chunk in rebatch(self.keyed(part), self.chunk_rows)]
+        return [self._write(chunk) for chunk in rebatch(self.keyed(part), 2 * self.chunk_rows)]
 
     def _write(self, chunk: pa.RecordBatch) -> Stored:
         bucket = (chunk.column(KEY).to_numpy() % np.uint64(self.buckets)).view(np.int64)
         starts = starts_of(np.bincount(bucket, minlength=self.buckets)).tolist()
-        ordered = chunk.take(stable_order(bucket))
+        ordered = narrowed(chunk).take(stable_order(bucket))
         slices = (ordered[start:stop] for start, stop in itertools.pairwise(starts))
         return write_streams(slices, self.folder)
 

@@ -30,7 +30,7 @@ from calib_cli.sources.names import Names, flat_name
 from calib_cli.sources.nested import Leaf, extract, leaves
 from calib_cli.sources.parquet import ParquetFile
 from calib_cli.sources.paths import Location, locate
-from calib_cli.sources.rows import Part, Rows, chained, unique
+from calib_cli.sources.rows import Part, Rows, chained, halves, unique
 from calib_cli.sources.stored import MEMORY_BYTES, store
 from calib_cli.sources.workspace import Workspace
 
@@ -39,6 +39,8 @@ PLACES = (FILE, FOLDER, HUB_MODEL)
 """Columns that every file has, made from its path."""
 
 _LINE_BITS = 40
+_CELLS_WORTH_SHARING = 1 << 22
+_CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 _EXTENSION = re.compile(r"(?i)\.(parquet|parq|pq|[ct]sv|txt)(\.gz|\.zst)?$")
 _HUB_FILE = re.compile(r"\d{4}-\d\d-\d\d-(.+)")
 
@@ -79,6 +81,10 @@ class Source:
 
     def __len__(self) -> int:
         return len(self._members)
+
+    @property
+    def schemas(self) -> list[pa.Schema]:
+        return [member.reader.schema for member in self._members]
 
     @property
     def is_hub(self) -> bool:
@@ -137,7 +143,10 @@ class Source:
             )
             for index, before, part, _ in pieces
         ]
-        return Rows(chained(part for part in parts if part.size), {**types, ROW: pa.int64()})
+        joined = chained(part for part in parts if part.size)
+        if len(joined) == 1 and joined[0].size * len(columns) > _CELLS_WORTH_SHARING:
+            joined = halves(joined[0])
+        return Rows(joined, {**types, ROW: pa.int64()})
 
     def _resolve(
         self, member: _Member, columns: Sequence[str], optional: Collection[str]
@@ -242,7 +251,7 @@ class _Matched:
         if name in self.typed and is_text(kind):
             labels, codes = categories(cells)
             return spelt_as(labels, self.typed[name]).take(codes)
-        if cells.type == kind or cells.type == pa.dictionary(pa.int32(), kind):
+        if cells.type == kind or cells.type == _CODED_TEXT:
             return cells
         if pa.types.is_dictionary(cells.type) and is_text(cells.type.value_type):
             labels = cells.dictionary.cast(pa.string())

@@ -66,7 +66,7 @@ class Workspace(ExitStack):
         elif total == 1:
             results = map(task, items)
         else:
-            results = _in_order(partial(self._pool.submit, task), items, self.threads + 2)
+            results = _in_order(lambda item: self._pool.submit(task, item), items, self.threads + 2)
         tell = listener.get()
         for done, result in enumerate(results, 1):
             if tell:
