@@ -14,6 +14,8 @@ from typing import Any
 def before_imports() -> None:
     # Our threads each take a part of the rows; BLAS threads beneath them would only compete.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator is no faster here, and holds a quarter more memory.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Imports make many objects and no garbage.
     gc.set_threshold(200_000)
 
@@ -65,7 +67,8 @@ def _load_only_the_special_ufuncs() -> None:
 
 
 def _keep_freed_memory() -> None:
-    """Once it has freed a large block, glibc reuses smaller ones rather than map them anew."""
+    """Memory that is handed back and mapped anew costs more than most of the work on it."""
     import numpy as np
 
+    # Once glibc has freed one large block, it keeps the smaller ones.
     np.empty(30 << 20, np.uint8)

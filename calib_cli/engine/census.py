@@ -127,7 +127,7 @@ def take_census(plan: Plan, workspace: Workspace) -> Counted:
     if plan.hopeful:
         reader = replace(Reader.of(replace(plan, forecast_columns=())), skimming=True)
     task = _Task(reader, plan.groups, plan.features)
-    found = fold(task, plan.rows.parts, workspace, "Surveying", _keep_memory_flat)
+    found = fold(task, reader.tasks(plan.rows), workspace, "Surveying", _keep_memory_flat)
     unassigned = 0
     for model, census in list(found.items()):
         attendance = census.attendance

@@ -86,7 +86,7 @@ def count_histograms(
 ) -> dict[Model, Histograms]:
     columns = {cut.name: None for cuts, _ in layouts.values() for cut in cuts}
     reader = Reader.of(replace(plan, groups=(), features=()), list(columns))
-    return fold(partial(_count, reader, layouts), plan.rows.parts, workspace, "Searching")
+    return fold(partial(_count, reader, layouts), reader.tasks(plan.rows), workspace, "Searching")
 
 
 def _count(

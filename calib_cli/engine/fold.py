@@ -1,6 +1,6 @@
 """The one fold behind every pass: a task for each part, and results merged in order."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -20,7 +20,7 @@ Tally = TypeVar("Tally", bound=Mergeable)
 
 def fold(
     task: Callable[[Part], dict[Key, Tally]],
-    parts: Sequence[Part],
+    parts: Iterable[Part],
     workspace: Workspace,
     stage: str,
     after_each: Callable[[dict[Key, Tally]], None] | None = None,

@@ -49,7 +49,9 @@ class Scan:
         reader = replace(
             reader, batch_rows=max(reader.batch_rows, min(2 * widest, 8 * reader.batch_rows))
         )
-        return fold(_Task(self, reader, bool(plan.clustering)), rows.parts, workspace, "Auditing")
+        # A bucket of clusters must stay whole.
+        parts = rows.parts if plan.clustering else reader.tasks(rows)
+        return fold(_Task(self, reader, bool(plan.clustering)), parts, workspace, "Auditing")
 
 
 def _by_cluster(plan: Plan, columns: Sequence[str], workspace: Workspace) -> Rows:

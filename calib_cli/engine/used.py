@@ -1,8 +1,9 @@
 """A part's rows as each model's usable forecasts, with the reason for every row left out."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,9 @@ from calib_cli.maths.arrays import Flags, Floats, Integers
 from calib_cli.maths.codes import split
 from calib_cli.sources.cells import ROW, encode, numbers, refuse
 from calib_cli.sources.labels import crossed
-from calib_cli.sources.rows import Part, Rows, unique
+from calib_cli.sources.rows import InMemory, Part, Rows, unique
 
+_BATCHES_IN_A_CHUNK = 3
 _MOST_WEIGHT = 1e100
 _POSITION = "__calib_position__"
 
@@ -88,6 +90,15 @@ class Reader:
         for whole in part.read(self.columns, self.batch_rows):
             for label, batch in self._by_model(whole):
                 yield self._usable(label, batch, counts)
+
+    def tasks(self, rows: Rows) -> Iterable[Part]:
+        """The parts. A lone large one, such as a single row group, is read here and handed out."""
+        chunk_rows = _BATCHES_IN_A_CHUNK * self.batch_rows
+        if len(rows.parts) > 1 or rows.size <= 2 * chunk_rows:
+            return rows.parts
+        batches = rows.batches(self.columns, self.batch_rows)
+        chunks = iter(lambda: list(islice(batches, _BATCHES_IN_A_CHUNK)), [])
+        return (InMemory(chunk) for chunk in chunks)
 
     def placed(self, batch: pa.RecordBatch) -> Iterator[tuple[Model, Integers, Used[Any]]]:
         """Each model's usable rows, with their positions in the batch."""

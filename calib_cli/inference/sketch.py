@@ -70,7 +70,9 @@ class Sketch:
         """The values in order, with their weights. Nothing may be added once this is read."""
         if not self._summaries:
             values = np.concatenate([np.empty(0), *(values for values, _ in self._held)])
-            return _ordered(values + 0.0, self._held_weight())
+            values += 0.0
+            weight, self._held = self._held_weight(), []
+            return _ordered(values, weight)
         self.summarise()
         self._combine()
         bits, weight = self._summaries[0]
@@ -85,7 +87,7 @@ class Sketch:
 
     def percentiles(self, shares: Floats) -> Floats:
         values, weight = self.points
-        return percentiles(values, shares, weight) if len(values) else np.empty(0)
+        return percentiles(values, shares, weight, in_order=True) if len(values) else np.empty(0)
 
     def _held_weight(self) -> Floats | None:
         weights = [weight for _, weight in self._held if weight is not None]

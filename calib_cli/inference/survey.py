@@ -50,9 +50,10 @@ class Survey:
         values = values[run_starts(values)]
         starts = np.append(True, _apart(values[:-1], values[1:]))[: len(values)]
         # Many close neighbours can span far more than noise does, as the times in a busy log do.
-        first, last = np.flatnonzero(starts), np.flatnonzero(np.roll(starts, -1))
-        spread_out = _apart(values[first], values[last])
-        return np.compress(starts | np.repeat(spread_out, last - first + 1), values)
+        ends = np.roll(starts, -1)
+        first, last = np.flatnonzero(starts & ~ends), np.flatnonzero(ends & ~starts)
+        starts[~(starts & ends)] |= np.repeat(_apart(values[first], values[last]), last - first + 1)
+        return np.compress(starts, values)
 
     def cuts(self, name: str, parts: int) -> Floats:
         """The inner edges of equal-count parts, at linear percentiles."""
@@ -95,16 +96,24 @@ class Survey:
         """0.01 or 0.001 if every value is a multiple of that, else 0."""
         values, _ = self.sketches[name].points
         for per_unit in (100, 1000):
-            scaled = values * per_unit
-            if np.abs(scaled - np.round(scaled)).max(initial=0) < 1e-8:
+            # A few values nearly always settle it.
+            scaled = (some * per_unit for some in (values[:: max(len(values) // 16, 1)], values))
+            if all(np.abs(some - np.round(some)).max(initial=0) < 1e-8 for some in scaled):
                 return 1 / per_unit
         return 0.0
 
 
 @np.errstate(invalid="ignore", over="ignore")
+def _noise(size: Floats) -> Floats:
+    """A small share of the size, and a few last bits where it is huge."""
+    return np.asarray(np.fmax(np.minimum(_FLOAT_NOISE * size, _MOST_NOISE), 4 * np.spacing(size)))
+
+
+@np.errstate(invalid="ignore", over="ignore")
 def _apart(low: Floats, high: Floats) -> Flags:
-    """By more than noise: a small share of their size, and a few last bits where they are huge."""
-    size = np.minimum(abs(low), abs(high))
-    noise = np.fmax(np.minimum(_FLOAT_NOISE * size, _MOST_NOISE), 4 * np.spacing(size))
-    apart: Flags = high - low > noise
+    """Sorted pairs that differ by more than noise. Few need a closer look than the widest gives."""
+    ends = np.abs(np.concatenate([low[:1], high[-1:]]))
+    apart = high - low > _noise(ends.max(initial=0))
+    close = np.flatnonzero(~apart)
+    apart[close] = high[close] - low[close] > _noise(np.minimum(abs(low[close]), abs(high[close])))
     return apart

@@ -205,7 +205,7 @@ class _Application:
         plan, reader, workspace = self._plan, self.mender.reader, self._workspace
         columns = [*reader.columns, *([LONG_ROWS] if plan.long_columns else [])]
         batches = plan.rows.batches(columns, reader.batch_rows)
-        patches = self._noting(workspace.map(self._patch, batches, "Correcting", here=True))
+        patches = self._noting(workspace.map(self._patch, batches, "Correcting"))
         if not plan.long_columns:
             return patches
         # Collecting long rows has shuffled them.

@@ -37,7 +37,7 @@ def deliver(
 
     if out is not None:
         return Delivered(write_rows(batches, quietly, out, workspace), None)
-    table = pa.Table.from_batches(workspace.map(quietly, batches, "Working", here=True))
+    table = pa.Table.from_batches(workspace.map(quietly, batches, "Working"))
     return Delivered(len(table), table)
 
 

@@ -1,12 +1,13 @@
 """Rows as small whole numbers: binning, ordering and splitting by them."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
-from calib_cli.maths.arrays import Flags, Floats, Integers
+from calib_cli.maths.arrays import Array, Flags, Floats, Integers
 
-_FEW_EDGES = 100
+_FEW_EDGES, _MANY_EDGES = 100, 4096
 
 
 def count_true(flags: Flags) -> Integers:
@@ -20,10 +21,19 @@ def first_true(flags: Flags) -> Integers:
     return len(flags) - np.asarray((flags * countdown[:, None]).max(axis=0), np.intp)
 
 
+def search(edges: Array, values: Array, side: Literal["left", "right"]) -> Integers:
+    """`np.searchsorted`. Among many edges, values that come in order miss the cache far less."""
+    if min(len(edges), len(values)) < _MANY_EDGES:
+        return np.searchsorted(edges, values, side)
+    order, found = np.argsort(values), np.empty(len(values), np.intp)
+    found[order] = np.searchsorted(edges, values[order], side)
+    return found
+
+
 def bin_of(values: Floats, edges: Floats, right_closed: bool = False) -> Integers:
     """Each value's bin among sorted inner edges: [a, b), or (a, b] if `right_closed`."""
     if len(edges) > _FEW_EDGES:
-        return np.searchsorted(edges, values, "left" if right_closed else "right")
+        return search(edges, values, "left" if right_closed else "right")
     # A binary search mispredicts its branches; comparing with every edge is ten times quicker.
     return count_true(values > edges[:, None] if right_closed else values >= edges[:, None])
 

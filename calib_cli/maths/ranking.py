@@ -30,7 +30,10 @@ def run_starts(values: Array) -> Integers:
 
 
 def percentiles(
-    values: Floats, shares: Sequence[float] | Floats, weight: Floats | None = None
+    values: Floats,
+    shares: Sequence[float] | Floats,
+    weight: Floats | None = None,
+    in_order: bool = False,
 ) -> Floats:
     """Linear percentiles at `shares` in [0, 1]; NaN if there are no rows.
 
@@ -44,7 +47,7 @@ def percentiles(
         return np.full(shares.shape, np.nan)
     last = len(values) - 1
     if weight is None:
-        ordered = np.sort(values)
+        ordered = values if in_order else np.sort(values)
         fraction, whole = np.modf(shares * last)
         index = whole.astype(np.intp)
     else:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_cli.maths.arrays import Array, Flags, Floats, Integers
+from calib_cli.maths.codes import search
 from calib_cli.maths.ranking import inner, pool, run_starts
 
 _Z_95 = 1.959963984540054
@@ -23,7 +24,7 @@ class Steps(NamedTuple):
 
     def before(self, t: Floats | float) -> Floats:
         """The limit from the left."""
-        return self._after(np.searchsorted(self.times, t, side="left"))
+        return self._after(search(self.times, np.atleast_1d(t), "left").reshape(np.shape(t)))
 
     def _after(self, steps: Integers | np.intp) -> Floats:
         if not len(self.values):

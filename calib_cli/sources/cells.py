@@ -121,6 +121,8 @@ def as_text(cells: pa.Array) -> pa.Array:
 
 
 def _cast_to_text(cells: pa.Array) -> pa.Array:
+    if cells.type.id in _TEXT_TYPES:
+        return cells if cells.type == pa.string() else cells.cast(pa.string())
     try:
         text = cells.cast(pa.string())
     except pa.ArrowException:

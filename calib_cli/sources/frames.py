@@ -31,7 +31,7 @@ class Frame:
         table = pa.table({name: _to_arrow(name, columns[name]) for name in names})
         step = max(min(PART_ROWS, len(table) // 8), PART_ROWS // 8)
         for start in range(0, len(table), step):
-            yield start, InMemory(table.slice(start, step))
+            yield start, InMemory(table.slice(start, step).to_batches())
 
 
 def _columns(data: Any) -> list[tuple[str, Any]]:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from calib_cli.errors import CalibError, listing
 from calib_cli.maths.arrays import Flags, Integers
+from calib_cli.maths.codes import search
 from calib_cli.sources.cells import (
     ROW,
     as_text,
@@ -184,7 +185,7 @@ class _Lookup:
         ranked = np.concatenate([keys[order], np.zeros(2, np.uint64)])
         for batch in left.read([*self.kept, KEY], self.batch_rows):
             wanted = batch.column(KEY).to_numpy()
-            at = np.searchsorted(ranked[:-2], wanted)
+            at = search(ranked[:-2], wanted, "left")
             found: Flags = (ranked[at] == wanted) & (at < len(keys))
             twice = found & (ranked[at + 1] == wanted) & (at + 1 < len(keys))
             if twice.any():

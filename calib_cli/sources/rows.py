@@ -59,14 +59,14 @@ class Rows:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class InMemory:
-    table: pa.Table
+    batches: Sequence[pa.RecordBatch]
 
     @property
     def size(self) -> int:
-        return len(self.table)
+        return sum(map(len, self.batches))
 
     def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
-        return rebatch(self.table.select(columns).to_batches(), batch_rows)
+        return rebatch((batch.select(columns) for batch in self.batches), batch_rows)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -98,32 +98,6 @@ class _Filtered:
         batches = self.part.read(unique([*columns, *self.needs]), max(batch_rows, 1024))
         kept = (batch.select(columns).filter(self.keep(batch)) for batch in batches)
         return rebatch(kept, batch_rows)
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class _Stretch:
-    part: Part
-    start: int
-    stop: int
-
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
-
-    def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
-        position = 0
-        for batch in self.part.read(columns, batch_rows):
-            start, position = max(self.start - position, 0), position + len(batch)
-            if position > self.start:
-                yield batch[start : len(batch) - max(position - self.stop, 0)]
-            if position >= self.stop:
-                return
-
-
-def halves(part: Part) -> list[Part]:
-    """Work for two threads from one huge row group. The second reads past the first's rows."""
-    middle = part.size * 9 // 16
-    return [_Stretch(part, 0, middle), _Stretch(part, middle, part.size)]
 
 
 def unique(names: Iterable[str]) -> list[str]:

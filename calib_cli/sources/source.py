@@ -30,7 +30,7 @@ from calib_cli.sources.names import Names, flat_name
 from calib_cli.sources.nested import Leaf, extract, leaves
 from calib_cli.sources.parquet import ParquetFile
 from calib_cli.sources.paths import Location, locate
-from calib_cli.sources.rows import Part, Rows, chained, halves, unique
+from calib_cli.sources.rows import Part, Rows, chained, unique
 from calib_cli.sources.stored import MEMORY_BYTES, store
 from calib_cli.sources.workspace import Workspace
 
@@ -39,7 +39,6 @@ PLACES = (FILE, FOLDER, HUB_MODEL)
 """Columns that every file has, made from its path."""
 
 _LINE_BITS = 40
-_CELLS_WORTH_SHARING = 1 << 22
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 _EXTENSION = re.compile(r"(?i)\.(parquet|parq|pq|[ct]sv|txt)(\.gz|\.zst)?$")
 _HUB_FILE = re.compile(r"\d{4}-\d\d-\d\d-(.+)")
@@ -143,10 +142,7 @@ class Source:
             )
             for index, before, part, _ in pieces
         ]
-        joined = chained(part for part in parts if part.size)
-        if len(joined) == 1 and joined[0].size * len(columns) > _CELLS_WORTH_SHARING:
-            joined = halves(joined[0])
-        return Rows(joined, {**types, ROW: pa.int64()})
+        return Rows(chained(part for part in parts if part.size), {**types, ROW: pa.int64()})
 
     def _resolve(
         self, member: _Member, columns: Sequence[str], optional: Collection[str]
@@ -172,7 +168,7 @@ class Source:
                 for at, held in member.reader.parts(unique(leaf.root for leaf in own.values())):
                     # A sample gave the frame's types; the whole of a column may differ.
                     whole = {
-                        n: held.table.schema.field(f.root).type
+                        n: held.batches[0].schema.field(f.root).type
                         for n, f in own.items()
                         if not f.path
                     }
@@ -199,7 +195,7 @@ class Source:
             types |= {name: batch.schema.field(root).type for name, root in own.items()}
             return index, None, store([batch], folder), types
 
-        return self._workspace.map(parse, blocks(), "Reading CSV", here=True)
+        return self._workspace.map(parse, blocks(), "Reading CSV")
 
 
 _Piece = tuple[int, int | None, Part, dict[str, pa.DataType]]

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calib_cli.maths.arrays import Integers
-from calib_cli.sources.rows import Chain, InMemory, Part, rebatch
+from calib_cli.sources.rows import InMemory, Part, rebatch
 from calib_cli.sources.workspace import scratch_error
 
 MEMORY_BYTES = 1 << 24
@@ -83,4 +83,4 @@ def write_streams(batches: Iterable[pa.RecordBatch], folder: str) -> Stored:
 def store(batches: Iterable[pa.RecordBatch], folder: str | None) -> Part:
     if folder:
         return write_streams(batches, folder)
-    return Chain([InMemory(pa.Table.from_batches([batch])) for batch in batches])
+    return InMemory(list(batches))

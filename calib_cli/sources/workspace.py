@@ -55,11 +55,14 @@ class Workspace(ExitStack):
         return self._folder
 
     def map(
-        self, task: Callable[[Item], Result], items: Iterable[Item], stage: str, here: bool = False
+        self, task: Callable[[Item], Result], items: Iterable[Item], stage: str
     ) -> Iterator[Result]:
-        """Results in the order of the items, with only a few waiting at any time."""
+        """Results in the order of the items, with only a few waiting at any time.
+
+        Items that an iterator yields hold rows that were read here, so they are worked on here.
+        """
         total = len(items) if isinstance(items, Sized) else None
-        if self._cluster and not here:
+        if self._cluster and total is not None:
             results = _in_order(
                 partial(self._cluster.submit, task), items, 2 * self._cluster.threads
             )

@@ -44,7 +44,7 @@ def write_rows(
 ) -> int:
     """Write each batch as `change` makes it, in order, all of one schema. Counts the rows."""
     if is_parquet(path):
-        changed = workspace.map(change, batches, "Writing", here=True)
+        changed = workspace.map(change, batches, "Writing")
         with replacing(path) as file:
             return _write_parquet(changed, file)
     found = _TARGET.fullmatch(path.lower())
@@ -56,7 +56,7 @@ def write_rows(
 
     written = 0
     with _text_target(path, found and found["codec"]) as text:
-        for names, rows, lines in workspace.map(encode, batches, "Writing", here=True):
+        for names, rows, lines in workspace.map(encode, batches, "Writing"):
             if not written:
                 text.write(_csv_lines([pa.array([name]) for name in names], separator))
             text.write(lines)

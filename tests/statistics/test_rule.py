@@ -125,7 +125,8 @@ def test_one_bad_cluster_leaves_the_verdict_open():
 @pytest.mark.parametrize(("draws", "verdict"), [(2, "inconclusive"), (3, "pass")])
 def test_under_three_draws_never_pass(draws, verdict):
     frame, _ = table("samples", 3000)
-    assert model_of(frame[["y", *(f"draw_{i}" for i in range(draws))]])["verdict"] == verdict
+    few = frame[["y", *(f"draw_{i}" for i in range(draws))]]
+    assert model_of(few, samples="draw_*")["verdict"] == verdict
 
 
 def test_whole_counts_get_the_textbook_test_and_interval():
