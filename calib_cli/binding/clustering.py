@@ -81,7 +81,7 @@ def by_time(
         return None
     length = max(float(leads[-1]), step)
     span = _duration(length) if clock.scale.holds == "date" else f"{length:g}"
-    keyer = partial(_block, clock, float(times[0]), length)
+    keyer = TimeBlocks(clock, float(times[0]), length)
     return Clustering([clock.name], keyer, f"blocks of {span} in {clock.name}", assumed=True)
 
 
@@ -105,5 +105,11 @@ def _lead(origin: _Reader, target: _Reader, batch: pa.RecordBatch) -> Floats:
     return target(batch) - origin(batch)
 
 
-def _block(clock: _Reader, start: float, length: float, batch: pa.RecordBatch) -> Hashes:
-    return hash_floats(np.floor((clock(batch) - start) / length + 1e-9))
+@dataclass(frozen=True)
+class TimeBlocks:
+    clock: _Reader
+    start: float
+    length: float
+
+    def __call__(self, batch: pa.RecordBatch) -> Hashes:
+        return hash_floats(np.floor((self.clock(batch) - self.start) / self.length + 1e-9))

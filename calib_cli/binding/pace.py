@@ -1,15 +1,13 @@
 """Time blocks across batches: forecasts that overlap in time do so from one batch to the next."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from calib_cli.binding.clustering import time_columns
+from calib_cli.binding.clustering import TimeBlocks, time_columns
 from calib_cli.binding.contents import RowContents
 from calib_cli.binding.plan import Plan
 from calib_cli.sources.names import Names
-from calib_cli.sources.pivot import key_of
 from calib_cli.sources.workspace import Workspace
 
 
@@ -37,11 +35,10 @@ class Span(NamedTuple):
 
 def span_of(plan: Plan, workspace: Workspace) -> Span | None:
     keyer = plan.clustering.keyer if plan.clustering else None
-    if not isinstance(keyer, partial) or keyer.func is key_of:
+    if not isinstance(keyer, TimeBlocks):
         return None
-    clock, _, block = keyer.args
-    times = RowContents(plan.rows, workspace).sketch([clock.name], clock).points[0]
+    times = keyer.clock.points(RowContents(plan.rows, workspace))
     steps = np.diff(times)
     step = float(steps[steps > 0].min()) if steps.any() else 0.0
     dated = {"origin", "target"} <= time_columns(Names(list(plan.rows.types), "")).keys()
-    return Span(float(times[0]), float(times[-1]), step, block, not step and not dated)
+    return Span(float(times[0]), float(times[-1]), step, keyer.length, not step and not dated)

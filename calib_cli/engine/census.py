@@ -22,6 +22,7 @@ from calib_cli.sources.labels import crossed, in_natural_order, values_of
 from calib_cli.sources.rows import Part
 from calib_cli.sources.workspace import Workspace
 
+_HOPEFUL_CELLS = 1_000_000
 _MOST_EXACT_ROWS = 8 * EXACT_ROWS
 """Over all models together. Past it, no model's rows are kept."""
 
@@ -118,7 +119,7 @@ def can_hope(plan: Plan) -> bool:
     """Whether the first pass needs nothing of the forecasts but that they are there."""
     kinds = [kind for sides in (plan.sides, *plan.by_label.values()) for kind in sides.values()]
     derived = any(feature.scale is None for feature in plan.features)
-    large = plan.rows.size * len(plan.forecast_columns) > EXACT_ROWS
+    large = plan.rows.size * len(plan.forecast_columns) > _HOPEFUL_CELLS
     return large and not derived and not any(kind.needs_survey for kind in kinds)
 
 

@@ -12,8 +12,9 @@ from calib_cli.binding.plan import Model, Plan
 from calib_cli.engine.axes import Cut
 from calib_cli.engine.fold import fold
 from calib_cli.engine.used import Reader
-from calib_cli.inference.search import CrossedTally, searched
+from calib_cli.inference.search import searched
 from calib_cli.inference.shapes import Mean, Role, Shares, hits_by_claim
+from calib_cli.inference.tally import Tally
 from calib_cli.kinds.base import Kind, Used
 from calib_cli.maths.arrays import Array, Flags, Integers
 from calib_cli.sources.cells import ROW, is_number, numbers
@@ -71,7 +72,7 @@ def terms(kind: Kind[Any], rows: Used[Any], plan: Plan) -> tuple[list[Array], li
 
 class Histograms:
     def __init__(self, cuts: Sequence[Cut], grids: list[list[int]]) -> None:
-        self.tally = CrossedTally([cut.axis.slots for cut in cuts], grids)
+        self.tally = Tally([cut.axis.slots for cut in cuts], False, False, grids)
         self.seen = np.full((len(cuts), 2), np.nan)
         """The lowest and highest value of each column."""
 

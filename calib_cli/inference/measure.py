@@ -62,8 +62,11 @@ class Measured(NamedTuple):
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def measure(tally: Tally, table: int, calibration_size: int | None = None) -> Measured:
-    sums = tally.sums(table)
+def measure(
+    tally: Tally, table: int, calibration_size: int | None = None, sums: Sums | None = None
+) -> Measured:
+    """`sums` stand in for the table's own, where slices are made by adding up its cells."""
+    sums = sums or tally.sums(table)
     squares = _squares(tally, table)
     n = sums.get((ALL, "count"), sums[ALL, "rows"])[0].astype(np.int64)
     overall = tally.sums(0) if table else sums

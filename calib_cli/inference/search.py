@@ -4,7 +4,6 @@ Rows are counted once into small histograms, and every candidate's sums are read
 search only nominates: what it picks is tested again, exactly, on its own rows.
 """
 
-import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
@@ -127,23 +126,6 @@ def grids_for(axes: Sequence[Axis], paired: Sequence[int]) -> list[list[int]]:
     return [[column + 1 for column in grid] for grid in grids]
 
 
-class CrossedTally(Tally):
-    def __init__(self, sizes: Sequence[int], grids: list[list[int]]) -> None:
-        super().__init__(sizes, exact=False, clustered=False)
-        self._grids, self._sums = grids, [Sums() for _ in grids]
-
-    def crossed(self, tables: Sequence[int]) -> Sums:
-        """Sums with an axis for each of these tables, which must share a grid."""
-        grid, sums = next(
-            own for own in zip(self._grids, self._sums, strict=True) if {*tables} <= {*own[0]}
-        )
-        shape = [self.sizes[table] for table in grid]
-        others = tuple(axis + 1 for axis, table in enumerate(grid) if table not in tables)
-        return Sums(
-            {key: array.reshape(-1, *shape).sum(axis=others) for key, array in sums.items()}
-        )
-
-
 def side_by_side(tables: Sequence[Measured], index: int) -> Measured:
     """One slice of each table, as the slices of a single table."""
 
@@ -170,11 +152,11 @@ def side_by_side(tables: Sequence[Measured], index: int) -> Measured:
 class Screen:
     """Reads candidates off a tally whose tables are the columns."""
 
-    def __init__(self, tally: CrossedTally, axes: Sequence[Axis], rule: Rule) -> None:
+    def __init__(self, tally: Tally, axes: Sequence[Axis], rule: Rule) -> None:
         self._tally, self._axes, self._rule = tally, axes, rule
         self._members = [axis.members() for axis in axes]
         self._spans = [axis.spans() for axis in axes]
-        self.whole, self._all = measure(tally, 0), tally.sums(0)
+        self.whole = measure(tally, 0)
 
     def _measure(self, columns: Sequence[int]) -> Measured:
         sums = Sums()
@@ -182,9 +164,7 @@ class Screen:
             summed = cells @ self._members[columns[-1]].T
             summed = summed if len(columns) == 1 else self._members[columns[0]] @ summed
             sums[key] = summed.reshape(len(cells), -1)
-        view = copy.copy(self._tally)
-        view.sums = [self._all, sums].__getitem__  # type: ignore[method-assign,assignment]
-        return measure(view, 1)
+        return measure(self._tally, 1, sums=sums)
 
     def promise_of(self, column: int) -> float:
         """How far the column's best slice lies from the rest, by which columns are paired."""

@@ -49,7 +49,14 @@ class Sums(dict[Key, Floats]):
 class Tally:
     """Table 0 is the whole; `sizes` are the numbers of slices in the other tables."""
 
-    def __init__(self, sizes: Sequence[int], exact: bool, clustered: bool) -> None:
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        exact: bool,
+        clustered: bool,
+        grids: list[list[int]] | None = None,
+    ) -> None:
+        """Each of the `grids` lists tables that are crossed, and so counted at once."""
         self.sizes = [1, *sizes]
         self.claims: dict[str, Claims] = {}
         self.censored: set[str] = set()
@@ -59,7 +66,7 @@ class Tally:
         self.neighbours = np.zeros(3)
         """Rows; the headline's squared residuals; and their products with the next row's."""
         self.by_cluster = [Sums() for _ in self.sizes] if clustered else None
-        self._grids = _grids(self.sizes)
+        self._grids = grids or _grids(self.sizes)
         self._sums = [Sums() for _ in self._grids]
         self._whole = Sums()
 
@@ -102,19 +109,22 @@ class Tally:
             self.by_cluster = None
 
     def sums(self, table: int) -> Sums:
-        """One table's sums, read off the grid that it is part of."""
-        grid, sums = next(
-            pair
-            for pair in zip(self._grids, self._sums, strict=True)
-            if table in pair[0] or not table
-        )
-        shape = [self.sizes[other] for other in grid]
-        others = tuple(axis + 1 for axis, other in enumerate(grid) if other != table)
+        """One table's sums."""
         found = Sums(self._whole if table == 0 else {})
-        with np.errstate(invalid="ignore", over="ignore"):
-            for key, array in sums.items():
-                found[key] = array.reshape(-1, *shape).sum(axis=others).reshape(len(array), -1)
+        for key, array in self.crossed([table] if table else []).items():
+            found[key] = array.reshape(len(array), -1)
         return found
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def crossed(self, tables: Sequence[int]) -> Sums:
+        """Sums with an axis for each of these tables, read off a grid that they share."""
+        pairs = zip(self._grids, self._sums, strict=True)
+        grid, sums = next(pair for pair in pairs if {*tables} <= {*pair[0]})
+        shape = [self.sizes[table] for table in grid]
+        others = tuple(axis + 1 for axis, table in enumerate(grid) if table not in tables)
+        return Sums(
+            {key: array.reshape(-1, *shape).sum(axis=others) for key, array in sums.items()}
+        )
 
     def _sum(
         self, sums: Sums, shapes: Sequence[Shape], cell: Integers, cells: int, weight: Floats | None

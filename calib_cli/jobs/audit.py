@@ -147,9 +147,10 @@ class Audit:
         )
         status = max(status, Status.INCONCLUSIVE) if fragile else status
         whole, headline = measured[0], measured[0].headline
-        summary = sentence(
-            whole.claims[headline], whole.rates.rate[headline, 0], whole.rates.promised[headline, 0]
-        )
+        claim = whole.claims[headline]
+        if claim.relative:
+            claim = claim._replace(says=claim.says.partition(" against ")[0])
+        summary = sentence(claim, whole.rates.rate[headline, 0], whole.rates.promised[headline, 0])
         notices = [*model_notices(census, tally, self.plan, tables[0]), *kind.notices, *fragile]
         obstacle = (
             _obstacle(kind, tables[0], whole, bool(fragile), size)

@@ -116,11 +116,11 @@ class _Recalibration:
         first = next(iter(self.corrections.values()))
         return RecalibrateReport(
             about,
+            models,
             self.method,
             first.level,
             first.new_column,
             options.save,
-            models,
             self._map(fitted).content(),
         )
 

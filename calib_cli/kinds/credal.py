@@ -28,6 +28,7 @@ from calib_cli.kinds.picks import Contents, Header, Pick, Picks
 from calib_cli.kinds.readouts import calibration_errors, reliability
 from calib_cli.maths.arrays import Array, Flags, Floats
 from calib_cli.maths.codes import count_true, first_true
+from calib_cli.maths.scores import efficiency, in_box
 from calib_cli.report.audit import Display
 from calib_cli.report.curves import Curve
 from calib_cli.report.estimate import Estimate
@@ -124,10 +125,10 @@ class Credal(Kind[Box]):
         yield Shares(self._mean.occurs, States(labels, len(mean)), None, lower, widths)
         yield Shares(self._by_mean, right, promise=confidence, band=band)
         undominated = _undominated(rows.forecast)
-        boxed = (upper[labels, everyone] == 1) & (lower.sum(axis=0) == lower[labels, everyone])
+        boxed = in_box(lower, upper, labels)
         yield Shares(_SHOWN, np.array([undominated[labels, everyone], boxed]))
         yield from scores
-        yield Mean("efficiency", 1 - widths.mean(axis=0))
+        yield Mean("efficiency", efficiency(lower, upper))
         yield Mean("mean_size", count_true(undominated), "size")
         yield Mean("mean_confidence", confidence, "confidence")
 

@@ -39,11 +39,9 @@ class Guess(NamedTuple):
     """How far off that may be, where the forecast does not give S(time)."""
 
 
-def follow_up_rows(survey: Survey, events: str, others: str) -> tuple[Floats, Flags, Floats]:
-    """Two surveyed sets of times as rows: time, whether it is of the first set, and weight."""
-    time, weight = map(
-        np.concatenate, zip(survey.points(events), survey.points(others), strict=True)
-    )
+def follow_up_rows(survey: Survey, events: str, *others: str) -> tuple[Floats, Flags, Floats]:
+    """Surveyed sets of times as rows: time, whether it is of the first set, and weight."""
+    time, weight = map(np.concatenate, zip(*map(survey.points, (events, *others)), strict=True))
     return time, np.arange(len(time)) < len(survey.points(events)[0]), weight
 
 

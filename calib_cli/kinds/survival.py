@@ -30,6 +30,7 @@ from calib_cli.report.estimate import Estimate
 from calib_cli.report.text import suffix
 from calib_cli.sources.cells import number_in, refuse
 
+_TIMES = ("events", "censorings", "censorings at a horizon")
 _FEWEST_AT_HORIZON = 10
 _RISK_BINS = 256
 """Beyond a million rows, the C-index tells this many levels of risk apart."""
@@ -88,7 +89,9 @@ class Survival(Kind[Any]):
 
     def survey(self, rows: Used[Any]) -> Iterator[Surveyed]:
         time, event = rows.outcome
-        for name, chosen in (("events", event), ("censorings", ~event)):
+        # Follow-up often ends at a horizon, and a summary must not move that to just before it.
+        closing = ~event & np.isin(time, self.horizons)
+        for name, chosen in zip(_TIMES, (event, ~event & ~closing, closing), strict=True):
             yield Surveyed(name, time[chosen], None if rows.weight is None else rows.weight[chosen])
         for index, horizon in enumerate(self.horizons):
             yield Surveyed(f"risk {index}", self._risk(rows.forecast, index), probabilities=True)
@@ -97,8 +100,8 @@ class Survival(Kind[Any]):
         yield from self._curves.survey(rows.forecast, rows.outcome, rows.weight)
 
     def prepare(self, survey: Survey, curve_bins: int) -> None:
-        self._uncensored = censoring_curve(*follow_up_rows(survey, "events", "censorings"))
-        self._summarised = not all(survey.sketches[name].exact for name in ("events", "censorings"))
+        self._uncensored = censoring_curve(*follow_up_rows(survey, *_TIMES))
+        self._summarised = not all(survey.sketches[name].exact for name in _TIMES)
         self._curves.prepare(survey)
         self._coarse: list[bool] = []
         self._bands, self._risk_edges, self._risk_levels, self.notices = [], [], [], []
@@ -107,7 +110,10 @@ class Survival(Kind[Any]):
             role = Role.HEADLINE if index == self._headline else Role.TESTED
             untested = counts[which == 0].sum() < _FEWEST_AT_HORIZON and counts[which == 1].any()
             text = f"the event happens by {suffix(horizon)}"
-            says = f"{{observed}} have the event by {suffix(horizon)} against {{promised}} promised"
+            says = (
+                f"{{observed}} have the event by time {suffix(horizon)} against {{promised}}"
+                " promised"
+            )
             claim = Claim(
                 text,
                 role=role,
@@ -213,6 +219,8 @@ class Survival(Kind[Any]):
             alive = kaplan_meier_at(
                 time, event[rows] == 1, None if sample.weight is None else weight[rows], horizon
             )
+            if time.max() < horizon and alive[0] > 0:
+                alive = np.nan, np.nan, np.nan  # Nobody in this bin was followed so far.
             share = weight[rows].sum() / weight.sum()
             points.append(
                 (

@@ -68,3 +68,16 @@ def log_loss(chance_of_outcome: Array) -> Floats:
     with np.errstate(divide="ignore"):
         loss: Floats = 0 - np.log(chance_of_outcome)
     return loss
+
+
+def in_box(lower: Floats, upper: Floats, labels: Array) -> Array:
+    """Whether the one-hot outcome lies within the bounds, which have a row for each class."""
+    rows = np.arange(len(labels))
+    inside: Array = (upper[labels, rows] == 1) & (lower.sum(axis=0) == lower[labels, rows])
+    return inside
+
+
+def efficiency(lower: Floats, upper: Floats) -> Floats:
+    """1 − the mean width of the bounds."""
+    tightness: Floats = 1 - (upper - lower).mean(axis=0)
+    return tightness

@@ -74,8 +74,7 @@ def credal_coverage(ensemble: ArrayLike, labels: ArrayLike, *, classes: Names = 
     lower, upper = _box(ensemble)
     codes = _codes(labels, len(lower), classes)
     lower, codes, upper = inputs.complete(ensemble=lower, labels=codes, bounds=upper)
-    outcome = codes == np.arange(len(lower))[:, None]
-    return float(np.mean(((lower <= outcome) & (outcome <= upper)).all(axis=0)))
+    return float(scores.in_box(lower, upper, codes.astype(np.intp)).mean())
 
 
 def credal_efficiency(ensemble: ArrayLike) -> float:
@@ -83,8 +82,7 @@ def credal_efficiency(ensemble: ArrayLike) -> float:
 
     `ensemble` has the shape (rows, members, classes). A member with NaN is left out of its row.
     """
-    lower, upper = _box(ensemble)
-    return float(1 - inputs.complete(ensemble=upper - lower)[0].mean())
+    return float(inputs.complete(ensemble=scores.efficiency(*_box(ensemble)))[0].mean())
 
 
 def read_classes(probs: ArrayLike, labels: ArrayLike, classes: Names) -> tuple[Floats, Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from calib_cli.report.base import Report
 from calib_cli.report.curves import Curve
@@ -99,9 +99,32 @@ class ModelAudit:
         }
 
 
+class Noticed(Protocol):
+    @property
+    def name(self) -> str | None: ...
+
+    @property
+    def notices(self) -> list[str]: ...
+
+
 @dataclass(repr=False, eq=False)
-class AuditReport(Report):
+class ModelsReport(Report):
+    """A report on the models in some files."""
+
     run: Run
+    models: Sequence[Noticed]
+
+    @property
+    def notices(self) -> list[str]:
+        return merged_notices(self.run, [(model.name, model.notices) for model in self.models])
+
+    @property
+    def files(self) -> list[str]:
+        return files_of(self.run)
+
+
+@dataclass(repr=False, eq=False)
+class AuditReport(ModelsReport):
     models: Sequence[ModelAudit]
 
     def __repr__(self) -> str:
@@ -122,14 +145,6 @@ class AuditReport(Report):
             return 1
         unsure = self.verdict != "pass" or any(model.rows.incomplete for model in self.models)
         return 3 if unsure and self.run.settings["strict"] else 0
-
-    @property
-    def notices(self) -> list[str]:
-        return merged_notices(self.run, [(model.name, model.notices) for model in self.models])
-
-    @property
-    def files(self) -> list[str]:
-        return files_of(self.run)
 
     def content(self) -> dict[str, Any]:
         return {

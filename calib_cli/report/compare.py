@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from calib_cli.maths.arrays import Floats, Integers
-from calib_cli.report.audit import ModelAudit, Run, files_of, merged_notices
-from calib_cli.report.base import Report
+from calib_cli.report.audit import ModelAudit, ModelsReport
 from calib_cli.report.estimate import Estimate
 from calib_cli.report.slices import Slices
 
@@ -46,8 +45,7 @@ class Place(NamedTuple):
 
 
 @dataclass(repr=False, eq=False)
-class CompareReport(Report):
-    run: Run
+class CompareReport(ModelsReport):
     models: Sequence[ModelAudit]
     """The baseline first."""
     score: str
@@ -96,14 +94,6 @@ class CompareReport(Report):
             if comparison.slices.positions is not None:
                 return found
         return sorted(found, key=lambda at: (-at.result, -at.comparison.difference.value[at.slice]))
-
-    @property
-    def notices(self) -> list[str]:
-        return merged_notices(self.run, [(model.name, model.notices) for model in self.models])
-
-    @property
-    def files(self) -> list[str]:
-        return files_of(self.run)
 
     def content(self) -> dict[str, Any]:
         return {

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from calib_cli.maths.arrays import Integers
-from calib_cli.report.audit import ModelAudit, RowCount, Run, files_of, merged_notices
-from calib_cli.report.base import Report
+from calib_cli.report.audit import ModelAudit, ModelsReport, RowCount
 from calib_cli.report.slices import Slices, Status, Where
 
 MENDED, HELPS, UNCHECKED, NO_HELP, HARMS = EFFECTS = (
@@ -110,8 +109,7 @@ class ModelCorrection:
 
 
 @dataclass(repr=False, eq=False)
-class RecalibrateReport(Report):
-    run: Run
+class RecalibrateReport(ModelsReport):
     method: str
     level: float | None
     new_column: str
@@ -128,14 +126,6 @@ class RecalibrateReport(Report):
     def effect(self) -> str:
         """mended, helps, unchecked, no_help or harms: the worst of the models'."""
         return max((model.effect for model in self.models), key=EFFECTS.index)
-
-    @property
-    def notices(self) -> list[str]:
-        return merged_notices(self.run, [(model.name, model.notices) for model in self.models])
-
-    @property
-    def files(self) -> list[str]:
-        return files_of(self.run)
 
     def content(self) -> dict[str, Any]:
         return {
