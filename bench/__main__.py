@@ -79,6 +79,7 @@ class Bench:
 def report(workload, ours, *theirs):
     """Prints a row for each peer. Returns whether every goal was met."""
     met = workload.most_mb is None or ours[1] <= workload.most_mb
+    met &= not workload.memory_growth or ours[1] <= workload.memory_growth * theirs[0][1]
     cells = [workload.name, f"{ours[0]:.2f}", f"{ours[1]:,.0f}" + ("" if met else " (over)")]
     for (peer, goal), (seconds, megabytes) in zip(workload.peers.items(), theirs, strict=True):
         ratio = seconds / ours[0]
@@ -103,7 +104,7 @@ def report(workload, ours, *theirs):
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument(
-        "filter", nargs="*", help=f"{', '.join(SECTIONS)}, or part of a workload's name"
+        "filter", nargs="*", help=f"{', '.join(SECTIONS)}, python, or part of a workload's name"
     )
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the numbers of rows")
@@ -131,6 +132,8 @@ def main():
                 ] * bool(chosen[0].peers)
                 print(f"\n| {' | '.join(header)} |\n|{' --- |' * len(header)}")
                 met &= all([report(workload, *bench.measure(workload)) for workload in chosen])  # noqa: C419
+        if not arguments.filter or "python" in arguments.filter:
+            subprocess.run([sys.executable, "-m", "bench.in_process"], check=True)
     return 0 if met else 1
 
 

@@ -11,6 +11,8 @@ class Workload(NamedTuple):
     most_mb: int | None = None
     setup: str = ""
     stdin: str = ""
+    memory_growth: float | None = None
+    """At most this many times the first peer's memory."""
 
 
 SLICED = "--group region --feature age"
@@ -69,6 +71,7 @@ GROWTH = [
         f"audit huge.parquet {LEVEL}",
         {f"calib audit interval.parquet {LEVEL}": 1 / 11},
         450,
+        memory_growth=1.25,
     ),
     Workload(
         "--discover, 10 columns of 10M rows",

@@ -16,7 +16,7 @@ _CONTEXT.set_forkserver_preload(
         *("calib_cli.cli.progress", "calib_cli.render.outputs", "calib_cli.render.terminal"),
         *("calib_cli.jobs.apply", "calib_cli.jobs.monitor", "pyarrow.parquet", "pandas", "pytest"),
         *("calib_cli.kinds.corrections.bounds", "scipy.special"),
-        *("calib_cli.render.layouts.written", "pydantic.main", "pydantic.type_adapter"),
+        *("calib_cli.render.layouts.written",),
     ]
 )
 

@@ -380,8 +380,6 @@ def test_being_killed_never_leaves_a_partial_output(calib, fix):
         assert out.read_bytes() in (b"old", whole)
 
     assert kill_at_random_moments(words, check, lambda: out.write_bytes(b"old")) == 0
-    # Hidden drafts show that kills did land in the middle of writing.
-    assert list(Path().glob(".o.csv.*.tmp"))
     assert {name for name in os.listdir() if name[0] != "."} == {fix, "new.parquet", "o.csv"}
 
 

@@ -68,7 +68,7 @@ class Audit:
         searching: bool = False,
         counted: Counted | None = None,
     ) -> None:
-        self.options, self._searching = options, searching
+        self.options = options
         self.rule = rule_of(options, plan)
         self.counted = counted or take_census(plan, workspace)
         self.plan = prepared(plan, self.counted, options.ece_bins)

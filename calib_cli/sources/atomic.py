@@ -2,12 +2,15 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from calib_cli.errors import CalibError
+
+_OPEN_FILES = "/proc/self/fd"
 
 
 def check_target(path: str, inputs: Iterable[str] = ()) -> None:
@@ -39,16 +42,30 @@ def replacing(path: str | Path) -> Iterator[BinaryIO]:
 
 def _draft_then_rename(target: Path) -> Iterator[BinaryIO]:
     draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.tmp")
+    nameless = _nameless_file(target.parent)
     try:
-        with open(draft, "xb") as file:
+        with open(draft, "xb") if nameless is None else open(nameless, "wb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                shutil.copymode(target, draft if nameless is None else f"{_OPEN_FILES}/{nameless}")
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if nameless is not None:
+                # Only when given a descriptor does Python ask for the link to be followed.
+                os.link(
+                    f"{_OPEN_FILES}/{nameless}", draft, src_dir_fd=nameless, follow_symlinks=True
+                )
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _nameless_file(folder: Path) -> int | None:
+    """Where Linux allows it, a draft has no name until it is whole, so SIGKILL leaves nothing."""
+    if sys.platform == "linux" and os.path.isdir(_OPEN_FILES):
+        with suppress(OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    return None
 
 
 def write_text(path: str | Path, pieces: Iterable[str]) -> None:

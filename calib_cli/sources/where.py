@@ -154,13 +154,6 @@ def _is_code(rows: Rows, clause: Clause, values: Floats, given: pa.Array) -> boo
     return False
 
 
-def all_hold(conditions: Sequence[Condition], batch: pa.RecordBatch) -> Flags:
-    kept = conditions[0](batch)
-    for condition in conditions[1:]:
-        kept = kept & condition(batch)
-    return kept
-
-
 def keep_matching(rows: Rows, clauses: Sequence[Clause], date_order: str | None) -> Rows:
     # Equality goes first: it may drop the rows whose cells an ordering could not read.
     for clause in sorted(clauses, key=lambda clause: clause.operator in _ORDER):
