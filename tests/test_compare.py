@@ -178,3 +178,15 @@ def test_what_cannot_be_compared_is_refused(wide):
     refused(bounds, "--level", lower="{model}_lo", upper="{model}_hi")
     levels = {"y": [1.0], "a_q0.1": [0], "a_q0.9": [2], "b_q0.2": [0], "b_q0.8": [3]}
     refused(levels, "different levels", quantiles="{model}_q*")
+
+
+def test_a_saved_index_pairs_files_whose_rows_are_in_another_order(wide, tmp_path):
+    for seed, name in enumerate(("old", "new")):
+        own = wide[["y", name]].rename(columns={name: "p"}).sample(frac=1, random_state=seed)
+        own.to_csv(tmp_path / f"{name}.csv")
+    report = compare([tmp_path / "old.csv", tmp_path / "new.csv"], model="@file")
+    assert np.allclose(numbers(report), numbers(compare(wide, prob="old,new")))
+
+
+def test_pairing_by_the_outcome_does_not_make_neighbours_look_alike(wide):
+    assert [m["notices"] for m in compare(stacked(wide)[["model", "y", "p"]])["models"]] == [[]] * 3

@@ -171,3 +171,14 @@ def test_with_nothing_to_search_the_audit_still_runs():
     columns, options = simulate("interval", 3000, np.random.default_rng(0))
     model = search(columns, **options)
     assert (model["verdict"], model["search"]["candidates"]) == ("pass", 0)
+
+
+def test_nearly_all_the_rows_are_no_find():
+    frame, options = table(lambda f: f.index > 2, stretch=1.4)
+    frame.loc[:2, "y"] = frame.lower[:3] + 0.01
+    assert (
+        search(frame.assign(flag=frame.index > 2, pixel=1 * (frame.index > 2)), **options)[
+            "discovered"
+        ]
+        == []
+    )

@@ -416,3 +416,20 @@ def test_a_fit_past_the_memory_limit_is_refused(monkeypatch):
     monkeypatch.setattr(mending, "MOST_GATHERED", 399)
     with pytest.raises(CalibError, match="limit of 399 numbers"):
         fit_of(made("binary", 200).columns)
+
+
+def test_a_gain_on_too_few_rows_is_not_called_no_help():
+    reports = [
+        calib_cli.recalibrate(
+            simulate("interval", 200, np.random.default_rng(seed), 1.2).columns, level=0.9
+        )
+        for seed in range(30)
+    ]
+    promising = [r for r in reports if r.effect == "unchecked"]
+    assert promising
+    for model in (report.to_dict()["models"][0] for report in promising):
+        before, after = (
+            model[when]["overall"]["metrics"]["coverage"]["value"] for when in ("before", "after")
+        )
+        assert model["before"]["verdict"] == "inconclusive"
+        assert abs(after - 0.9) < abs(before - 0.9)

@@ -57,6 +57,12 @@ def pair(
                 f"Rows are matched without {listing(map(quoted, own))}, in which the models differ."
             )
             rows, (unpaired, repeats, fewest) = _widen(plan, labels, key, workspace)
+    index = [name for name in plan.other_columns if is_row_index(name)]
+    if repeats and index and not identity:
+        # A saved index may name the forecasts, or only count each file's rows.
+        by_index, counts = _widen(plan, labels, [*key, *index], workspace)
+        if by_index.size == fewest:
+            rows, key, (unpaired, repeats, _) = by_index, [*key, *index], counts
     if not rows.size or (repeats and rows.size < fewest):
         problem = (
             "Cannot tell which of the models' rows are the same"
@@ -150,6 +156,7 @@ class _Widen:
         shared = counts.min(axis=1)
         turn = np.arange(shared.sum()) - np.repeat(starts_of(shared)[:-1], shared)
         rows = order[np.repeat(starts, shared, axis=0) + turn[:, None]].T
+        rows = rows[:, np.argsort(rows[0])]
         columns = columns_of(batch.select(self.common).take(rows[0]))
         for side, own in enumerate(rows):
             columns |= {

@@ -25,7 +25,10 @@ _EXAMPLES = (
     "--quantiles 'q*'",
     "--prob COL",
     "--probs 'p_*'",
+    "--set 'in_*' --level 0.9",
     "--family normal --param loc=COL --param scale=COL",
+    "--time COL --event COL --survival 's_*'",
+    "--time COL --event COL --family exponential --param rate=COL",
 )
 
 
@@ -141,9 +144,11 @@ def _nothing_found(header: Header) -> CalibError:
             f"Name each parameter's column in {place} as --param NAME=COL. The columns are:"
             f" {columns}."
         )
-    choices = (
-        _EXAMPLES if len(kinds) != 1 else [f"{flag(o)} COL" for o in kinds[0].forecast_options]
-    )
+    own = [flag(option) for option in kinds[0].forecast_options] if len(kinds) == 1 else []
+    outcome = flag(kinds[0].outcome_options[0])
+    fitting = [text for text in _EXAMPLES if any(o in text.split() for o in own)]
+    fitting = [text for text in fitting if outcome in text] or fitting
+    choices = (fitting or [f"{option} COL" for option in own]) if own else _EXAMPLES
     return CalibError(
         f"Cannot tell which columns of {place} are forecasts. It has: {columns}. Name them "
         "with options such as these; --help lists the rest:",

@@ -15,8 +15,8 @@ from calib_cli.options import Many, Options, flag
 
 _FILES = "CSV or Parquet files, folders, globs, s3:// addresses, or - for stdin."
 _ARGUMENTS = {
-    "files": (list[str], "FILE...", _FILES),
-    "batch": (list[str] | None, "[FILE...]", f"{_FILES} Without any, the state is only shown."),
+    "files": (list[str], "FILE", _FILES),
+    "batch": (list[str] | None, "FILE", f"{_FILES} Without any, the state is only shown."),
     "saved_map": (str, "MAP", "A correction saved by calib recalibrate."),
 }
 
@@ -153,7 +153,12 @@ def _show_version(asked: bool) -> None:
 
 def _top(
     version: bool = typer.Option(
-        False, "--version", callback=_show_version, is_eager=True, help="Print the version."
+        False,
+        "--version",
+        callback=_show_version,
+        is_eager=True,
+        metavar=" ",
+        help="Print the version.",
     ),
 ) -> None:
     pass
@@ -205,7 +210,7 @@ def _flag(spec: Field[Any]) -> Any:
     return typer.Option(
         False if spec.type is bool else None,
         flag(spec.name),
-        metavar=about["metavar"] or "|".join(about["choices"]) or None,
+        metavar=about["metavar"] or "|".join(about["choices"]) or " ",
         help=about["help"] + default,
         rich_help_panel=about["panel"],
         show_default=False,

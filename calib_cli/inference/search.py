@@ -200,9 +200,12 @@ class Screen:
             return
         # Where all rows are off alike, a slice of them says nothing that the whole has not.
         rest, contrast = self._contrast(measured)
-        alike = (rest / (edge - rates.promised) > 1) & (
-            contrast * np.sign(excess) < _UNLIKE_THE_REST
+        allowed = edge - rates.promised
+        whole = self.whole.rates
+        most_rows = (2 * rates.rows > whole.rows) & (
+            (whole.observed - whole.promised) / allowed > 1
         )
+        alike = ((rest / allowed > 1) | most_rows) & (contrast * np.sign(excess) < _UNLIKE_THE_REST)
         claim, index = np.nonzero(likely & ~alike)
         rate, edge = rates.observed[claim, index], np.clip(edge[claim, index], 1e-12, 1 - 1e-12)
         strength = rates.rows[claim, index] * (rel_entr(rate, edge) + rel_entr(1 - rate, 1 - edge))

@@ -27,7 +27,7 @@ from calib_cli.kinds.multiclass import (
 from calib_cli.kinds.picks import Contents, Header, Pick, Picks
 from calib_cli.kinds.readouts import calibration_errors, reliability
 from calib_cli.maths.arrays import Array, Flags, Floats
-from calib_cli.maths.codes import count_true, first_true
+from calib_cli.maths.codes import count_true, first_true, picked
 from calib_cli.maths.scores import efficiency, in_box
 from calib_cli.report.audit import Display
 from calib_cli.report.curves import Curve
@@ -112,7 +112,7 @@ class Credal(Kind[Box]):
         lower, upper = rows.forecast.lower, rows.forecast.upper
         confidence, mean, _ = rows.forecast.mean
         assert mean is not None
-        labels, everyone = rows.outcome, np.arange(len(confidence))
+        labels = rows.outcome
         right, scores = class_scores(mean, confidence, labels)
         top, widths, band = (
             first_true(mean == confidence),
@@ -120,13 +120,13 @@ class Credal(Kind[Box]):
             self._mean.top.of(confidence),
         )
         yield Shares(
-            self._mean.top.claims, right, None, lower[top, everyone], widths[top, everyone], band
+            self._mean.top.claims, right, None, picked(lower, top), picked(widths, top), band
         )
         yield Shares(self._mean.occurs, States(labels, len(mean)), None, lower, widths)
         yield Shares(self._by_mean, right, promise=confidence, band=band)
         undominated = _undominated(rows.forecast)
         boxed = in_box(lower, upper, labels)
-        yield Shares(_SHOWN, np.array([undominated[labels, everyone], boxed]))
+        yield Shares(_SHOWN, np.array([picked(undominated, labels), boxed]))
         yield from scores
         yield Mean("efficiency", efficiency(lower, upper))
         yield Mean("mean_size", count_true(undominated), "size")

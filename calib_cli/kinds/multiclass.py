@@ -25,7 +25,7 @@ from calib_cli.kinds.outcomes import Classes, Labels, canonical, truth
 from calib_cli.kinds.picks import Contents, Header, Picks
 from calib_cli.kinds.readouts import calibration_errors, curve_of, reliability
 from calib_cli.maths.arrays import Array, Flags, Floats, Integers
-from calib_cli.maths.codes import first_true
+from calib_cli.maths.codes import first_true, picked
 from calib_cli.maths.scores import log_loss
 from calib_cli.report.audit import Display
 from calib_cli.report.curves import Curve
@@ -108,9 +108,9 @@ class Multiclass(Kind[Probabilities]):
 
     @classmethod
     def guess_by_outcomes(cls, header: Header, outcomes: Sequence[str]) -> Iterator[dict[str, Any]]:
-        columns = set(map(header.names.find, outcomes))
-        if len(columns) > 1 and None not in columns:
-            yield {"probs": ",".join(name for name in header.names if name in columns)}
+        columns = header.named_after(outcomes)
+        if columns and header.types[columns[0]] != pa.bool_():
+            yield {"probs": ",".join(columns)}
 
     @classmethod
     def fits(cls, picks: Picks) -> bool:
@@ -180,7 +180,7 @@ class Multiclass(Kind[Probabilities]):
         if by_class is None:
             return [confidence], list(rows.outcome.codes == np.arange(30)[:, None])
         labels, few = rows.outcome, by_class[:30]
-        chance = by_class[labels, np.arange(len(labels))]
+        chance = picked(by_class, labels)
         return [confidence, *few], [labels, chance, *(labels == np.arange(len(few))[:, None])]
 
     def derive(self, measured: Measured) -> dict[str, Estimate]:
@@ -271,7 +271,7 @@ def class_scores(
     by_class: Floats, confidence: Floats, labels: Integers
 ) -> tuple[Flags, list[Mean]]:
     """Whether the top label is right, a tie going to the first class; and the proper scores."""
-    chance = by_class[labels, np.arange(len(labels))]
+    chance = picked(by_class, labels)
     right = first_true(by_class == confidence) == labels
     brier = np.einsum("kn,kn->n", by_class, by_class) - 2 * chance + 1
     return right, [Mean("brier", brier), Mean("log_loss", log_loss(chance))]

@@ -94,6 +94,12 @@ class Header(NamedTuple):
     def is_nested(self, name: str) -> bool:
         return bool(self.types[name].num_fields)
 
+    def named_after(self, outcomes: Sequence[str]) -> list[str]:
+        """The columns that the outcomes name, if there is one for each."""
+        columns = set(map(self.names.find, outcomes))
+        found = len(columns) > 1 and None not in columns
+        return [name for name in self.names if found and name in columns]
+
     def says_prediction(self, prefix: str) -> bool:
         """Whether names that start this way are forecasts, as pred_mean is and age_mean is not."""
         stem = fold(prefix).rstrip("_.-")

@@ -1,6 +1,6 @@
 """Prediction sets: the true class is in the set at least as often as the level says."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from calib_cli.kinds.picks import Contents, Header, Picks
 from calib_cli.kinds.readouts import curve_of, gaps
 from calib_cli.kinds.set_cells import Spelling
 from calib_cli.maths.arrays import Array, Flags, Floats, Integers
-from calib_cli.maths.codes import count_true
+from calib_cli.maths.codes import count_true, picked
 from calib_cli.report.audit import Display
 from calib_cli.report.curves import Curve
 from calib_cli.report.estimate import Estimate
@@ -113,6 +113,13 @@ class Set(Kind[Sets]):
         usual = ("prediction_set", "pred_set", "conformal_set", "label_set")
         yield from ({"set": name} for name in filter(None, map(header.names.find, usual)))
 
+    @classmethod
+    def guess_by_outcomes(cls, header: Header, outcomes: Sequence[str]) -> Iterator[dict[str, Any]]:
+        columns = header.named_after(outcomes)
+        asked = "level" in header.given or "kind" in header.given
+        if columns and (asked or header.types[columns[0]] == pa.bool_()):
+            yield {"set": ",".join(columns)}
+
     def read(self, batch: pa.RecordBatch) -> tuple[Sets, Flags | None]:
         level, no_level = self._promise.read(batch)
         if self._columns is None:
@@ -138,7 +145,7 @@ class Set(Kind[Sets]):
         """Whether each set holds the truth, and the truth's place among the classes."""
         members = rows.forecast.members
         if not isinstance(members, _Listed):
-            return members[rows.outcome, np.arange(len(rows.outcome))], rows.outcome
+            return picked(members, rows.outcome), rows.outcome
         classes = pa.array(self._classes, pa.string())
         truths = rows.outcome.spread(_places(rows.outcome.labels, classes))
         found = items(members.sets)

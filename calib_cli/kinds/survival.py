@@ -75,6 +75,8 @@ class Survival(Kind[Any]):
             yield from (
                 {option: p} for p in patterns if any(matches(p, header.names, numeric=True))
             )
+        if "event" in header.given and any(matches("*", header.names, numeric=True)):
+            yield {"survival": "*"}
         if "horizon" in header.given and (column := header.names.find("risk")):
             yield {"risk": column}
 

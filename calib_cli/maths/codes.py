@@ -15,6 +15,16 @@ def count_true(flags: Flags) -> Integers:
     return flags.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(flags)))  # type: ignore[no-any-return]
 
 
+def picked(matrix: Array, rows: Integers) -> Array:
+    """matrix[rows[i], i] for each column i, by one flat look-up."""
+    count = len(rows)
+    if not matrix.flags.c_contiguous:
+        return np.asarray(matrix[rows, np.arange(count)])
+    return np.asarray(
+        matrix.ravel().take(rows.astype(np.intp, copy=False) * count + np.arange(count))
+    )
+
+
 def first_true(flags: Flags) -> Integers:
     """The first row in which each column has its flag set. `argmax` would go column by column."""
     countdown = np.arange(len(flags), 0, -1, dtype=np.min_scalar_type(len(flags)))

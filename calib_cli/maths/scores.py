@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_cli.maths.arrays import Array, Floats
+from calib_cli.maths.codes import picked
 from calib_cli.maths.ranking import inner, percentiles
 
 
@@ -72,8 +73,7 @@ def log_loss(chance_of_outcome: Array) -> Floats:
 
 def in_box(lower: Floats, upper: Floats, labels: Array) -> Array:
     """Whether the one-hot outcome lies within the bounds, which have a row for each class."""
-    rows = np.arange(len(labels))
-    inside: Array = (upper[labels, rows] == 1) & (lower.sum(axis=0) == lower[labels, rows])
+    inside: Array = (picked(upper, labels) == 1) & (lower.sum(axis=0) == picked(lower, labels))
     return inside
 
 

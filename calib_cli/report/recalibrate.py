@@ -72,7 +72,19 @@ class Check(NamedTuple):
             return HARMS
         fewer = self.failing[1] < self.failing[0]
         better = self.change[1] < 0 and after < before * (1 - _SAME_SCORE)
-        return HELPS if fewer or self.settled or better else NO_HELP
+        if fewer or self.settled or better:
+            return HELPS
+        return UNCHECKED if self._is_promising else NO_HELP
+
+    @property
+    def _is_promising(self) -> bool:
+        """On too few rows to tell, the headline rate has moved to within the tolerance."""
+        kept = [
+            whole.tolerance[0][0] <= whole.headline.value[0] <= whole.tolerance[1][0]
+            for audit in self.audits.values()
+            if (whole := audit.overall)
+        ]
+        return self.before.status == Status.INCONCLUSIVE and kept == [False, True]
 
 
 @dataclass(repr=False, eq=False)

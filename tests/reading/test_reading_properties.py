@@ -73,7 +73,7 @@ COLUMN_OPTIONS = (
 ARRAYS = (
     pa.array([0, 1]),
     pa.array([0.25, 0.75]),
-    pa.array([0.5, None], pa.float16()),
+    pa.array([0.5, None]).cast(pa.float16()),
     pa.array([True, None]),
     pa.array(["a", "b"], pa.string_view()),
     pa.array(["0", None]).dictionary_encode(),

@@ -219,9 +219,11 @@ def _discoveries(model: ModelAudit) -> Iterator[Block]:
         f"{counted(search.candidates, 'candidate slice')} of"
         f" {counted(len(search.columns), 'column')}"
     )
+    finds = counted(len(found), "failing slice") if found else "no failing slice"
     yield Heading(
-        f"The search found {counted(len(found), 'failing slice') if found else 'no failing slice'}"
-        f" among {looked}"
+        f"The search found {finds} among {looked}"
+        if search.columns
+        else "There are no columns to search"
     )
     for index in range(len(found)) if found else ():
         assert found

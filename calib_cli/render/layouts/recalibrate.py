@@ -77,6 +77,8 @@ def _effect(check: Check) -> str:
         if failed or check.settled:
             return "helps, but the forecasts still fail" if fails else f"helps: {verdicts}"
         return f"lowers {check.score} by {1 - after / before:.0%}, though nothing failed"
+    if check.effect == UNCHECKED:
+        return "looks better, but too few rows were held out to be sure"
     if check.effect == HARMS:
         worse = f"{check.score} worsens from {number(before)} to {number(after)}"
         return f"does not help: {verdicts if fails and not failed else worse}"
