@@ -96,7 +96,14 @@ def test_an_audit_imports_nothing_heavy():
     done = run("audit", PREDS, "--group", "region", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert "numpy" in imported
-    assert not imported & {"pandas.core", "matplotlib", "scipy.stats", "scipy.optimize", "jinja2"}
+    assert not imported & {
+        "pandas.core",
+        "matplotlib",
+        "scipy.stats",
+        "scipy.optimize",
+        "jinja2",
+        "pydantic",
+    }
 
 
 @pytest.mark.parametrize(

@@ -337,9 +337,11 @@ def test_tasks_can_be_sent_to_a_cluster(monkeypatch, kind, level):
     options, usual = {"level": level, "group": "site", "cluster": "day"}, Workspace.map
     expected = calib_cli.recalibrate(columns, **options).to_json()
 
-    def sent(self, task, items, stage, here=False):
-        work = (task, items) if here else pickle.loads(pickle.dumps((task, list(items))))
-        return usual(self, *work, stage, here)
+    def sent(self, task, items, stage):
+        work = (
+            pickle.loads(pickle.dumps((task, items))) if isinstance(items, list) else (task, items)
+        )
+        return usual(self, *work, stage)
 
     monkeypatch.setattr(Workspace, "map", sent)
     assert calib_cli.recalibrate(columns, **options).to_json() == expected

@@ -92,12 +92,11 @@ COMMANDS = {
 class _AsText:
     """`Options.of` checks every value, so Typer's own checks, which load pydantic, are skipped."""
 
-    params: list[Any]
-
-    def __init__(self, *args: Any, **settings: Any) -> None:
-        super().__init__(*args, **settings)
-        for parameter in self.params:
-            vars(parameter)["process_value"] = partial(_unchecked, parameter)
+    def get_params(self, ctx: Any) -> Any:
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        for parameter in parameters:
+            parameter.process_value = partial(_unchecked, parameter)
+        return parameters
 
 
 class _Command(_AsText, TyperCommand):
