@@ -123,3 +123,9 @@ def test_arrow_flags_unpack_from_any_offset(values, start):
 def test_narrowed_numbers_keep_their_values(values):
     batch = pa.record_batch({"x": pa.array(values, pa.int64())})
     assert narrowed(batch).column(0).to_pylist() == values
+
+
+def test_a_set_of_one_label_many_times_has_size_one():
+    frame = {"labels": [["a"] * 5000, ["b"] * 5000, ["c"] * 5000], "y": ["a", "b", "a"]}
+    [model] = calib_cli.audit(frame, set="labels", level=0.9).to_dict()["models"]
+    assert model["overall"]["metrics"]["mean_size"]["value"] == 1

@@ -10,7 +10,7 @@ import pyarrow as pa
 from calib_cli.errors import Limit, quoted
 from calib_cli.inference.sketch import Sketch
 from calib_cli.maths.arrays import Floats
-from calib_cli.sources.cells import ROW, categories, distinct_text, encode, numbers, plain
+from calib_cli.sources.cells import ROW, categories, distinct_numbers, distinct_text, numbers, plain
 from calib_cli.sources.labels import crossed
 from calib_cli.sources.nested import is_list, items
 from calib_cli.sources.rows import Part, Rows, unique
@@ -110,20 +110,21 @@ def _labels_in(
             if model_columns
             else (pa.array([""]), np.zeros(len(batch), np.intp))
         )
-        pairs = encode(
-            pa.array(owner[lists.owners].astype(np.int64) * len(labels.labels) + labels.codes)
-        )
-        model, label = np.divmod(pairs.labels.to_numpy(), max(len(labels.labels), 1))
+        pairs = owner[lists.owners].astype(np.int64) * len(labels.labels) + labels.codes
+        texts = labels.labels.to_pylist()
+        blank = np.array([(text or "").lower() in _NOT_A_LABEL for text in texts], bool)
+        if blank.any():
+            # NA is a label only beside others. Alone, it marks a row without a forecast.
+            named = np.bincount(lists.owners[~labels.spread(blank)], minlength=len(batch)) > 0
+            pairs = pairs[named[lists.owners]]
         longest = np.zeros(len(models), np.int64)
         np.maximum.at(longest, owner, lists.lengths)
-        for key, text, length in zip(
-            models.take(model).to_pylist(),
-            labels.labels.take(label).to_pylist(),
-            longest[model].tolist(),
-            strict=True,
-        ):
-            own = found.setdefault(key, Labelled())
-            if text is not None and not (text.lower() in _NOT_A_LABEL and length == 1):
-                own.labels.add(text)
-                own.longest = max(own.longest, length)
+        keys = models.to_pylist()
+        for model in np.flatnonzero(longest).tolist():
+            own = found.setdefault(keys[model], Labelled())
+            own.longest = max(own.longest, int(longest[model]))
+        for pair in distinct_numbers(pairs).tolist():
+            model, label = divmod(pair, len(texts))
+            if texts[label] is not None:
+                found[keys[model]].labels.add(texts[label])
     return found

@@ -35,7 +35,10 @@ class Parsed(NamedTuple):
 
 
 class Coded(NamedTuple):
-    """Cells as positions in a short array of labels. A missing cell has a null label."""
+    """Cells as positions in a short array of labels, which need not all occur.
+
+    A missing cell has a null label.
+    """
 
     labels: pa.Array
     codes: Integers
@@ -78,11 +81,7 @@ def flags(cells: pa.Array) -> Flags:
 
 
 def encode(cells: pa.Array) -> Coded:
-    if (
-        pa.types.is_signed_integer(cells.type)
-        and len(cells) > 16 * _FEW_WHOLE_NUMBERS
-        and not cells.null_count
-    ):
+    if pa.types.is_signed_integer(cells.type) and len(cells) and not cells.null_count:
         # Small numbers are their own codes.
         values = cells.to_numpy()
         if values.min() >= 0 and (most := int(values.max())) < _FEW_WHOLE_NUMBERS:
@@ -99,9 +98,13 @@ def encode(cells: pa.Array) -> Coded:
 
 
 def categories(cells: pa.Array) -> Coded:
-    """Cells as text labels, which may repeat and need not all occur."""
+    """Cells as text labels, which may repeat."""
     labels, codes = encode(cells)
     return Coded(as_text(labels), codes)
+
+
+def distinct_numbers(values: Integers) -> Integers:
+    return np.asarray(encode(pa.array(values)).present())
 
 
 def distinct_text(cells: pa.Array) -> pa.Array:

@@ -372,3 +372,24 @@ def test_models_that_share_an_observation_are_no_cluster():
     assert report(stacked, truth=frame[["id", "y"]], on="id")["settings"]["cluster"] is None
     again = pd.concat([stacked, stacked[:1]])
     assert report(again, truth=frame[["id", "y"]], on="id")["settings"]["cluster"] == "id"
+
+
+def test_each_model_in_long_rows_keeps_its_own_levels():
+    long = melted("quantile", "q")
+    fewer = long[long.which.isin(sorted(long.which.unique())[1:-1])]
+    both = pd.concat([fewer.assign(team="few"), long.assign(team="all")])
+    options = {"long": "which", "quantiles": "v"}
+    got = {model["name"]: model["overall"] for model in models(both, model="team", **options)}
+    for name, alone in {"few": fewer, "all": long}.items():
+        assert_same(got[name]["metrics"], models(alone, **options)[0]["overall"]["metrics"])
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+@pytest.mark.parametrize("model", [{}, {"model": "team"}])
+def test_long_rows_that_hold_only_an_observation_add_no_level(tmp_path, model, repeats):
+    long = melted("quantile", "q").assign(team="a")
+    bare = pd.DataFrame({"y": 1.0, "id": [-1, -2] * repeats})
+    path = tmp_path / "f.csv"
+    pd.concat([bare, long]).to_csv(path, index=False, na_rep="NA")
+    [got] = models(path, long="which", quantiles="v", **model)
+    assert_same(got["overall"], plain_result("quantile")[0]["overall"])
