@@ -155,6 +155,7 @@ SITUATIONS = [
         for situation in false_alarms(
             f"{count} clusters, correlation {correlation}",
             partial(clustered, clusters=count, correlation=correlation),
+            runs=2000,
         )
     ),
     *(
