@@ -12,7 +12,7 @@ from calib_cli.engine.mending import Mender, Split
 from calib_cli.engine.used import Reader
 from calib_cli.inference.shapes import Mean
 from calib_cli.maths.arrays import Array, Floats
-from calib_cli.sources.keys import Hashes, codes_of
+from calib_cli.sources.keys import Hashes
 from calib_cli.sources.rows import Part, Rows, unique
 from calib_cli.sources.workspace import Workspace
 
@@ -32,7 +32,8 @@ class _Changes:
         keys, change, weight = map(np.concatenate, zip(*self.pieces, strict=True))
         share = weight / weight.sum()
         mean = float((share * change).sum())
-        totals = np.bincount(codes_of(keys)[0], share * (change - mean))
+        # Most keys are distinct, and then sorting beats a hash table.
+        totals = np.bincount(np.unique(keys, return_inverse=True)[1], share * (change - mean))
         if (count := len(totals)) < 2:
             return math.nan, math.nan
         margin = stdtrit(count - 1, 0.975) * math.sqrt((totals**2).sum() * count / (count - 1))
