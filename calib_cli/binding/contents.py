@@ -10,7 +10,7 @@ import pyarrow as pa
 from calib_cli.errors import Limit, quoted
 from calib_cli.inference.sketch import Sketch
 from calib_cli.maths.arrays import Floats
-from calib_cli.sources.cells import ROW, categories, distinct_numbers, distinct_text, numbers, plain
+from calib_cli.sources.cells import ROW, categories, distinct_text, numbers, plain
 from calib_cli.sources.labels import crossed
 from calib_cli.sources.nested import is_list, items
 from calib_cli.sources.rows import Part, Rows, unique
@@ -123,7 +123,7 @@ def _labels_in(
         for model in np.flatnonzero(longest).tolist():
             own = found.setdefault(keys[model], Labelled())
             own.longest = max(own.longest, int(longest[model]))
-        for pair in distinct_numbers(pairs).tolist():
+        for pair in pa.array(pairs).unique().to_pylist():
             model, label = divmod(pair, len(texts))
             if texts[label] is not None:
                 found[keys[model]].labels.add(texts[label])

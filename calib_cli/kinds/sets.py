@@ -26,14 +26,7 @@ from calib_cli.report.audit import Display
 from calib_cli.report.curves import Curve
 from calib_cli.report.estimate import Estimate
 from calib_cli.report.text import level_text
-from calib_cli.sources.cells import (
-    as_text,
-    categories,
-    distinct_numbers,
-    encode,
-    flags,
-    whole_numbers,
-)
+from calib_cli.sources.cells import as_text, categories, encode, flags, whole_numbers
 from calib_cli.sources.labels import in_natural_order
 from calib_cli.sources.nested import Items, is_list, items
 
@@ -257,5 +250,5 @@ def _distinct_counts(found: Items) -> Integers:
     same = encode(labels)
     real = coded.spread(flags(pc.not_equal(labels, "")))
     pairs = (found.owners * len(same.labels) + coded.spread(same.codes))[real]
-    owners = distinct_numbers(pairs) // max(len(same.labels), 1)
+    owners = pa.array(pairs).unique().to_numpy() // max(len(same.labels), 1)
     return np.bincount(owners, minlength=len(found.lengths))

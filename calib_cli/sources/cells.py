@@ -103,10 +103,6 @@ def categories(cells: pa.Array) -> Coded:
     return Coded(as_text(labels), codes)
 
 
-def distinct_numbers(values: Integers) -> Integers:
-    return np.asarray(encode(pa.array(values)).present())
-
-
 def distinct_text(cells: pa.Array) -> pa.Array:
     return categories(cells).present().unique()
 
