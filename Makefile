@@ -18,7 +18,7 @@ test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install -q uv
 	$(LOWEST)/bin/uv pip compile -q --python $(LOWEST) --resolution lowest-direct --no-deps \
-		--extra dask --extra delta pyproject.toml -o $(LOWEST)/versions.txt
+		--extra dask --extra delta --extra netcdf pyproject.toml -o $(LOWEST)/versions.txt
 	$(LOWEST)/bin/uv pip install -q --python $(LOWEST) -c $(LOWEST)/versions.txt -e '.[dev]'
 	$(LOWEST)/bin/python -m pytest $(ARGS)
 

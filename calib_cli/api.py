@@ -1,6 +1,6 @@
 """Each command as a function. Its options are keywords, taking the values that the flags take.
 
-`data` is a path, a list of paths, or a table: pandas, Polars, Arrow or a dict of arrays.
+`data` is a path, a list of paths, or a table: pandas, Polars, Arrow, xarray or a dict of arrays.
 Whatever stops a command raises `calib_cli.CalibError`.
 """
 

@@ -59,6 +59,7 @@ class Limit(Enum):
     PACKING = (1_000, "times its packed size")
     NESTING = (8, "levels of nesting")
     ROWS = (10**15, "rows")
+    CELLS = (10**9, "cells in one NetCDF variable")
     GROUPS = (1_000_000, "groups")
     MODELS = (10_000, "models")
     CLASSES = (10_000, "classes")

@@ -155,6 +155,9 @@ class InputOptions(Options):
     threshold: Many = option(
         FORECAST, "'OP VALUE'", "The event is an outcome such as '>=10'. Repeatable.", ()
     )
+    units: Text = option(
+        FORECAST, "A,B", "The forecasts' unit and the outcomes', if they differ: K,C or m/s,kt."
+    )
     trials: Text = option(FORECAST, "COL", "The outcome counts the events in this many trials.")
     prob: Text = option(FORECAST, "COL", "Probability of the event. a,b is a model per column.")
     positive: Text = option(FORECAST, "LABEL", "The outcome, or event code, that is the event.")

@@ -17,6 +17,12 @@ from calib_cli.binding.inputs import Inputs, open_inputs
 from calib_cli.binding.inspection import RowInspector
 from calib_cli.binding.listed_labels import ITEM, ListedLabel
 from calib_cli.binding.named_models import request_with_models
+from calib_cli.binding.outcome_values import (
+    likely_units,
+    may_differ_in_units,
+    with_missing_codes,
+    with_units,
+)
 from calib_cli.binding.plan import ColumnRoles, Feature, Models, Plan, WideModels
 from calib_cli.binding.provenance import describe
 from calib_cli.binding.reading import Needed, Others, Reshaped, needed_columns, read_rows
@@ -69,6 +75,7 @@ def _plan(
 ) -> Plan:
     rows, pivot, joined = reshaped[:3]
     date_order, inspector = inputs.options.date_order, RowInspector(rows, workspace, request.models)
+    selected, unit_notices = _with_outcome_values(selected, inputs.options, reshaped, inspector)
     listed = any(ITEM in binding.options for binding in selected.bindings.values())
     kind = ListedLabel if listed else thresholded(selected.kind, inputs.options)
     make = transformed(kind, inputs.options)
@@ -107,8 +114,18 @@ def _plan(
         groups=request.groups,
         features=features,
         dependence=found,
-        provenance=provenance._replace(notices=[*provenance.notices, *notices]),
+        provenance=provenance._replace(notices=[*provenance.notices, *unit_notices, *notices]),
     )
+
+
+def _with_outcome_values(
+    selected: Selected, options: InputOptions, reshaped: Reshaped, inspector: RowInspector
+) -> tuple[Selected, list[str]]:
+    selected, likely = with_missing_codes(selected, options, reshaped.rows), None
+    if may_differ_in_units(selected, options):
+        models = _models(selected.kind, selected, reshaped, inspector, selected.kind)
+        likely = likely_units(models.first, selected, reshaped.rows)
+    return with_units(selected, options, likely)
 
 
 def _frequencies(request: Request, selected: Selected) -> Frequencies:

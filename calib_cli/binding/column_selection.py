@@ -1,6 +1,6 @@
 """Step 4: select the columns of each model's forecasts and outcomes, and settle the kind."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -57,6 +57,14 @@ class Selected(NamedTuple):
         names = (name for each in self.selections() for name in (*each.names, each.label_column))
         outcomes = set(self.outcomes)
         return unique(name for name in names if name and name not in outcomes)
+
+    def with_outcomes(self, change: Callable[[Selection], Selection]) -> "Selected":
+        bindings = {
+            name: own._replace(columns={**own.columns, "observed": change(own.columns["observed"])})
+            for name, own in self.bindings.items()
+            if "observed" in own.columns
+        }
+        return self._replace(bindings={**self.bindings, **bindings})
 
 
 def select_columns(inputs: Inputs, request: Request, layout: Layout, outcomes: bool) -> Selected:

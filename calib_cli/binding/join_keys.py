@@ -23,6 +23,8 @@ _TARGET_DATES = (
     "forecast_timestamp",
 )
 _OBSERVED_DATES = (*_TARGET_DATES, "date", "ds", "timestamp", "time")
+_STATIONS = ("station", "site", "stn", "wmo")
+_COORDINATES = {"latitude", "longitude", "lat", "lon", "altitude", "elevation"}
 _OUTCOME_FOR_EACH_ID = {"pmf", "cdf"}
 """The hubverse output types whose oracle has a row for each output_type_id."""
 
@@ -41,7 +43,19 @@ def shared_columns(inputs: Inputs, request: Request, unfit: Container[str]) -> K
         types = FileInspector(inputs, request.clauses).values([output_type])
         if not {fold_name(value) for (value,) in types} <= _OUTCOME_FOR_EACH_ID:
             del keys[output_id]
-    return list(_by_target_time(inputs, keys).items())
+    return list(_without_coordinates(inputs, _by_target_time(inputs, keys)).items())
+
+
+def _without_coordinates(inputs: Inputs, keys: dict[str, str]) -> dict[str, str]:
+    """A station's forecast is for the nearest grid point, so only its name is sure to match."""
+    rest = {own: other for own, other in keys.items() if fold_name(own) not in _COORDINATES}
+    named = any(fold_name(own).startswith(_STATIONS) for own in rest)
+    return rest if named and rest != keys and _identify_rows(inputs, rest) else keys
+
+
+def _identify_rows(inputs: Inputs, keys: dict[str, str]) -> bool:
+    rows = inputs.observations.read(columns := [*keys.values()], Roles(labels=columns))
+    return count_distinct(rows, columns) == rows.size
 
 
 def _by_target_time(inputs: Inputs, keys: dict[str, str]) -> dict[str, str]:
@@ -81,10 +95,7 @@ def _of_ensemble(
     # An analysis from a GRIB file has the forecasts' columns too: it is member 0, at step 0.
     of_the_run = {times.origin, times.horizon, member, inputs.source.names.find("step")}
     rest = {own: other for own, other in keys.items() if own not in of_the_run}
-    if rest == keys:
-        return keys
-    rows = inputs.observations.read(columns := [*rest.values()], Roles(labels=columns))
-    return rest if count_distinct(rows, columns) == rows.size else keys
+    return rest if rest != keys and _identify_rows(inputs, rest) else keys
 
 
 def no_keys(inputs: Inputs) -> CalibError:

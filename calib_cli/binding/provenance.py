@@ -70,6 +70,8 @@ def describe(
     typed = {"date": inputs.options.date, "origin": inputs.options.origin, "step": reshaped.step}
     times = {key: text for key, text in typed.items() if text and HORIZON in needed.derived}
     options = _options(selected) | times
+    if units := next((own.units for own in selected.selections(["observed"])), None):
+        options["units"] = str(units)
     if transform := transform_of(inputs.options):
         options["transform"] = transform
         notices.append(f"Scores and widths are on the scale of {transform}(y).")

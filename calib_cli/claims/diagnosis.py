@@ -132,8 +132,8 @@ def far_to_one_side(fault: Fault, bias: float) -> Fault:
     """The advice for a bias that dwarfs the spread, which is seldom the model's own."""
     return fault._replace(
         next_step=f"Nearly every outcome lies far {'below' if bias > 0 else 'above'} its forecast,"
-        f" by about {number(abs(bias))}. First check that both are in the same units, and that each"
-        " forecast is joined to the right outcome."
+        f" by about {number(abs(bias))}. First check that both are in the same units (see"
+        " --units), and that each forecast is joined to the right outcome."
     )
 
 

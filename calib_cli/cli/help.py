@@ -25,7 +25,7 @@ COMMANDS = {
         (
             "preds.parquet --group region",
             "preds.csv --observed y --lower lo --upper hi --level 0.9",
-            "ensemble.csv --truth gauges.csv --threshold '>=10' --plots figures",
+            "ensemble.nc --truth gauges.csv --threshold '>=10' --plots figures",
             "scores.csv --observed churned --prob p --discover --html report.html",
             "cohort.csv --event end --positive stroke --risk r --horizon 1826",
         ),
@@ -86,7 +86,7 @@ COMMANDS = {
 }
 SCHEMA_SUMMARY = "Print the JSON Schema of the reports."
 
-_NOT_FOR_APPLY = (*OUTCOME_OPTIONS, "truth", "on")
+_NOT_FOR_APPLY = (*OUTCOME_OPTIONS, "truth", "on", "units")
 """`apply` has no flags for these, since it reads no outcomes."""
 _ARGUMENTS = {
     "MAP FILE": "MAP is a correction that calib recalibrate saved.",

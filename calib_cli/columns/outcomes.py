@@ -1,25 +1,27 @@
 """What happened: a number, an event, or one of several classes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from calib_cli.claims.row_statistics import FlaggedRows
 from calib_cli.columns.matrix import Columns, as_typed, missing
 from calib_cli.columns.selection import Binding, Inspector, Selection
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.io.cells.arrow import flags, is_number
 from calib_cli.io.cells.nested import as_lists, is_list, items
-from calib_cli.io.cells.numbers import EXPONENT_FORM, number_in, numbers
+from calib_cli.io.cells.numbers import EXPONENT_FORM, number_in, numbers, parse_numbers
 from calib_cli.io.cells.row_errors import refuse, row_error
 from calib_cli.io.cells.text import MISSING, Coded, categories
 from calib_cli.io.names import fold_name
 from calib_cli.maths.arrays import Flags, Floats, Integers
 from calib_cli.maths.codes import count_true
 from calib_cli.options import as_flags
+
+MISSING_CODES = (-999, -999.9, -9999, -9999.9, -99999)
+"""What weather stations and other instruments write for no observation."""
 
 _ABSENT = MISSING - {"none"}
 """`none` is as likely to be an outcome as to mean that there is none."""
@@ -52,22 +54,29 @@ def truth(label: str | None) -> str:
 
 class Numbers:
     def __init__(self, selection: Selection) -> None:
-        self.name = selection.name
+        self.name, self._coded, self._units = selection.name, selection.coded, selection.units
 
     def read(self, batch: pa.RecordBatch) -> tuple[Floats, Flags | None]:
-        values = numbers(batch, self.name)
-        if np.isfinite(values).all():
-            return values, None
-        refuse(batch, self.name, np.isinf(values), "cannot be an observation. Leave it blank")
-        return values, missing(values)
+        values, absent = numbers(batch, self.name), None
+        if self._coded and not values.min(initial=0) > max(MISSING_CODES):
+            values = np.where(is_missing_code(values), np.nan, values)
+        if not np.isfinite(values).all():
+            refuse(batch, self.name, np.isinf(values), "cannot be an observation. Leave it blank")
+            absent = missing(values)
+        return self._units.convert(values) if self._units else values, absent
 
 
-def sentinels(outcomes: Floats) -> Iterator[FlaggedRows]:
-    """The outcomes that look like a code for a missing one, as weather stations write it."""
-    least = outcomes.min(initial=0)
-    for code in (code for code in (-999, -999.9, -9999, -9999.9, -99999) if least <= code):
-        notice = f"{{rows}} had the outcome {code}. If that means none, add --missing {code}."
-        yield FlaggedRows(notice, outcomes == code)
+def is_missing_code(values: Floats) -> Flags:
+    """They may have been stored as float32."""
+    return np.isin(values.astype(np.float32), np.array(MISSING_CODES, np.float32))
+
+
+def codes_among(cells: pa.Array) -> set[float]:
+    """The `MISSING_CODES` in a column of outcomes."""
+    if cells.type.num_fields:
+        return set()
+    values = parse_numbers(cells).values
+    return set(np.unique(values[is_missing_code(values)]).round(1).tolist())
 
 
 class Binned:

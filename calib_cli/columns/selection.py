@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from calib_cli.columns.units import Units
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.io.names import Names, fold_name
 from calib_cli.maths.arrays import Floats
@@ -43,6 +44,10 @@ class Selection(NamedTuple):
     """Whether it is one column, named outright and not by a pattern."""
     label_column: str | None = None
     """For a list column: the list that says which level, class or time each item is."""
+    coded: bool = False
+    """For outcomes: whether -999 and its like mean that there is none."""
+    units: Units | None = None
+    """For outcomes in another unit than the forecasts."""
 
     @property
     def name(self) -> str:

@@ -58,17 +58,23 @@ class Exceedance:
         self.operator, self._number = threshold.operator, threshold.number
         self._column = binding.columns["threshold"].name if self._number is None else ""
         observed = binding.columns.get("observed")
-        self._outcomes = observed and Numbers(observed)
+        self._outcomes = observed and Numbers(observed._replace(units=None))
+        self._units = observed.units if observed else None
 
     def limits(self, batch: pa.RecordBatch) -> Floats:
-        """Each row's threshold, or NaN where it has none."""
+        """Each row's threshold in the forecasts' unit, or NaN where it has none."""
+        return self._units.convert(self._given(batch)) if self._units else self._given(batch)
+
+    def _given(self, batch: pa.RecordBatch) -> Floats:
         if self._number is None:
             return numbers(batch, self._column)
         return np.broadcast_to(self._number, len(batch))
 
     def met_by(self, values: Floats, batch: pa.RecordBatch, column: str) -> Flags:
-        """`values` were read from `column`, or from columns of its type."""
-        limits = self.limits(batch)
+        """The forecasts' `values` were read from `column`, or from columns of its type."""
+        return self._meet(values, self.limits(batch), batch, column)
+
+    def _meet(self, values: Floats, limits: Floats, batch: pa.RecordBatch, column: str) -> Flags:
         # Stored as float32, 0.1 is above 0.1 unless both sides are rounded alike.
         if any(is_float32(batch.schema.field(n).type) for n in (column, self._column) if n):
             values, limits = values.astype(np.float32), limits.astype(np.float32)
@@ -78,7 +84,7 @@ class Exceedance:
     def read(self, batch: pa.RecordBatch) -> tuple[Flags, Flags | None]:
         assert self._outcomes
         values, absent = self._outcomes.read(batch)
-        return self.met_by(values, batch, self._outcomes.name), absent
+        return self._meet(values, self._given(batch), batch, self._outcomes.name), absent
 
     def no_forecast(self, batch: pa.RecordBatch, absent: Flags | None) -> Flags | None:
         """A forecast without a threshold is no forecast of an event."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ import pyarrow as pa
 from calib_cli.binding.dependence import Clustering, Dependence, Overlap
 from calib_cli.binding.plan import Model, Plan
 from calib_cli.claims.row_statistics import Ordered, RowStatistic
-from calib_cli.columns.outcomes import Numbers, sentinels
 from calib_cli.engine.fold import fold
 from calib_cli.engine.slicers import Slicer
 from calib_cli.engine.tallies.clusters import OpenClusters
@@ -206,8 +204,6 @@ class _TallyPart:
     def _assess(self, model: Model, rows: UsableRows[Any]) -> Iterable[RowStatistic]:
         kind, assess = self.reader.models[model], self.second_pass.assess
         statistics = assess(kind, rows) if assess else kind.assess(rows)
-        if isinstance(kind.outcome, Numbers):
-            statistics = chain(statistics, sentinels(rows.outcome))
         return (
             statistics
             if self.second_pass.exact

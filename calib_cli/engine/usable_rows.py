@@ -13,6 +13,7 @@ import pyarrow as pa
 from calib_cli.binding.plan import Model, Models, Plan
 from calib_cli.columns.frequencies import FREQUENCY, Frequencies, count_flagged
 from calib_cli.columns.matrix import missing
+from calib_cli.columns.outcomes import codes_among
 from calib_cli.errors import Limit
 from calib_cli.io.cells.labels import crossed
 from calib_cli.io.cells.numbers import numbers
@@ -39,6 +40,8 @@ class RowCounter:
     left_out: Counter[str] = field(default_factory=Counter)
     without_forecast: Counter[str] = field(default_factory=Counter)
     """The rows in `left_out` that have no forecast, whatever else they lack."""
+    codes: set[float] = field(default_factory=set)
+    """The numbers, such as -999, that were read as no outcome."""
     first_row: int = 1 << 62
 
     def merge(self, other: "RowCounter") -> None:
@@ -46,6 +49,7 @@ class RowCounter:
         self.stored += other.stored
         self.left_out += other.left_out
         self.without_forecast += other.without_forecast
+        self.codes |= other.codes
         self.first_row = min(self.first_row, other.first_row)
 
 
@@ -56,6 +60,7 @@ class ForecastReader:
     columns: Sequence[str]
     batch_rows: int
     models: Models
+    outcomes: Sequence[str]
     weight: str | None
     frequencies: Frequencies
     skip_forecasts: bool = False
@@ -69,7 +74,8 @@ class ForecastReader:
         # A batch is split between its models, and each share should still be worth the calls.
         several = plan.models.columns or len(plan.models.wide) > 1
         batch_rows = min(plan.rows.batch_rows(columns) * (2 if several else 1), BATCH_ROWS)
-        return cls(columns, batch_rows, plan.models, plan.roles.weight, plan.roles.frequencies)
+        roles = plan.roles
+        return cls(columns, batch_rows, plan.models, roles.outcome, roles.weight, roles.frequencies)
 
     def read(
         self, part: Part, counts: dict[Model, RowCounter] | None = None
@@ -136,6 +142,9 @@ class ForecastReader:
                 if label is not None
                 else 0
             )
+            if (unobserved := reasons.get("missing_observation")) is not None:
+                for name in self.outcomes:
+                    count.codes |= codes_among(batch.column(name).filter(unobserved))
             if reasons:
                 kept = batch.filter(_count_left_out(reasons, rows.frequency, count))
                 if not len(kept):

@@ -16,8 +16,7 @@ from calib_cli.io.cells.arrow import is_extension, is_text, logical_type
 from calib_cli.io.cells.nested import Leaf, leaves
 from calib_cli.io.cells.row_errors import ROW
 from calib_cli.io.formats.base import FilePart, Known, Reader, Roles, Unparsed
-from calib_cli.io.formats.frames import Frame
-from calib_cli.io.formats.registry import open_reader, stem
+from calib_cli.io.formats.registry import open_reader, stem, table_reader
 from calib_cli.io.location import Location
 from calib_cli.io.missing import WithMissing
 from calib_cli.io.names import Names, flat_name
@@ -116,7 +115,7 @@ class Source:
         self._date_order = options.date_order
         locations = locate(data, workspace)
         self.files = [location.name for location in locations]
-        self._members = [] if locations else [_File(Frame(data), "The table", {})]
+        self._members = [] if locations else [_File(table_reader(data), "The table", {})]
         for at in locations:
             reader, before = open_reader(at, options, known), self._members[-1:]
             self._members.append(_File(reader, at.name, self._partitions(at), *before))

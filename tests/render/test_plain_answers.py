@@ -148,14 +148,6 @@ def test_a_series_is_named_by_the_keys_that_tell_it_apart():
     assert names == {"station = 0", "station = 1", "station = 2"}
 
 
-def test_outcomes_that_look_like_a_code_for_none_are_pointed_out():
-    y = np.append(np.random.default_rng(0).normal(size=200), [-999, -999, -1500])
-    rows = {"y": y, "mu": np.zeros(203), "sigma": np.ones(203)}
-    notices = calib_cli.audit(rows).notices
-    assert "2 rows had the outcome -999. If that means none, add --missing -999." in notices
-    assert not any("--missing" in text for text in calib_cli.audit(rows, missing="-999").notices)
-
-
 def test_the_next_apply_keeps_to_the_file_that_was_fitted(tmp_path):
     y = np.random.default_rng(0).normal(size=600)
     files = [str(tmp_path / name) for name in ("good.csv", "narrow.csv")]

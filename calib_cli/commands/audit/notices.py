@@ -5,6 +5,7 @@ from typing import Any
 from calib_cli.binding.plan import Plan
 from calib_cli.engine.first_pass import ModelProfile, Profile
 from calib_cli.engine.tallies.tally import Tally
+from calib_cli.errors import listing
 from calib_cli.inference.verdict import Rule
 from calib_cli.io.cells.lookalikes import lookalike_notice
 from calib_cli.options import TestOptions, as_flags
@@ -57,6 +58,10 @@ def model_notices(
     if lacking := profile.count.left_out.get("missing_forecast"):
         notices.append(
             f"{counted(lacking, 'row')} had no forecast. Leaving out hard cases flatters a model."
+        )
+    if codes := listing(f"{code:g}" for code in sorted(profile.counter.codes)):
+        notices.append(
+            f"An outcome of {codes} is read as missing. If it is real, add --missing NA."
         )
     for columns, labels in zip(plan.groups, profile.labels, strict=False):
         notices += filter(None, [lookalike_notice(labels.distinct(), ",".join(columns))])

@@ -79,8 +79,9 @@ def _defaults_of(plan: Plan, options: MonitorOptions) -> dict[str, Any]:
     models = plan.models.by_label.values() or [plan.models.wide]
     horizons = {tuple(getattr(kind, "horizons", ())) for own in models for kind in own.values()}
     chosen = horizons.pop() if len(horizons) == 1 and not options.horizon else ()
-    step = None if options.step else plan.provenance.options.get("step")
-    defaults = {"horizon": [repr(float(horizon)) for horizon in chosen], "step": step}
+    found = plan.provenance.options
+    defaults = {name: found.get(name) for name in ("step", "units") if not getattr(options, name)}
+    defaults["horizon"] = [repr(float(horizon)) for horizon in chosen]
     return {name: value for name, value in defaults.items() if value}
 
 

@@ -18,7 +18,8 @@ def stored_options(
     plan: Plan, options: RecalibrateOptions, columns: ForecastColumns
 ) -> dict[str, Any]:
     """The options that select the forecasts' columns. `columns` are those of any one model."""
-    reading = {key: value for key, value in plan.provenance.options.items() if key != "ece_bins"}
+    given = plan.provenance.options
+    reading = {key: value for key, value in given.items() if key not in ("ece_bins", "units")}
     if "horizon" not in reading:
         reading |= columns.reading
     # New totals need their exposure, since it is the rates that a map corrects.

@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from calib_cli.errors import CalibError
 from calib_cli.io.formats.base import Known, Reader
+from calib_cli.io.formats.frames import Frame
 from calib_cli.io.location import COMPRESSED, Location
 from calib_cli.options import InputOptions
 
@@ -28,6 +29,7 @@ class Format(NamedTuple):
     marker: str = ""
     """The subfolder that shows a whole folder to be one table."""
     is_text: bool = False
+    save_as: str = "Parquet or CSV"
 
 
 _CSV = Format("CSV", "csv.reader:CsvFile", "[ct]sv", is_text=True)
@@ -42,10 +44,12 @@ FORMATS = (
     # It has no extension here, as an array that lies in a folder of tables is no part of them.
     Format("npy", "npz:NpyFile", magic=b"\x93NUMPY"),
     Format("xlsx", "workbook:Sheet", "xls[xm]", member="xl/workbook.xml"),
+    Format("NetCDF", "netcdf:NetCdfFile", "nc4?", b"CDF[\1\2\5]|\x89HDF"),
     Format("Delta", "delta:DeltaFolder", marker="_delta_log"),
     Format("Hudi", None, marker=".hoodie"),
     Format("Feather 1", None, magic=b"FEA1"),
     Format("a tar archive", None, magic=b"(?s).{257}ustar[\\0 ]"),
+    Format("GRIB", None, magic=b"(?s)GRIB.{3}[\1\2]", save_as="NetCDF, as grib_to_netcdf does"),
     Format("ORC", None, "orc"),
     Format("Avro", None, "avro", b"Obj\x01"),
     Format("an old, binary or encrypted workbook", None, "xlsb?|ods", b"\xd0\xcf\x11\xe0"),
@@ -70,10 +74,19 @@ def open_reader(location: Location, options: InputOptions, known: Known) -> Read
         raise CalibError(f"{location.name} is empty. Check that it was written whole.")
     if format.reader is None:
         raise CalibError(
-            f"{location.name} is {format.name}, which calib does not read. Save it as Parquet or "
-            "CSV, or name the other files by a glob."
+            f"{location.name} is {format.name}, which calib does not read. Save it as "
+            f"{format.save_as}, or name the other files by a glob."
         )
     return _reader_class(format.reader)(location, options, known)
+
+
+def table_reader(data: Any) -> Reader:
+    """For what is already in memory."""
+    if type(data).__module__.startswith("xarray."):
+        from calib_cli.io.formats.netcdf import LabelledArrays
+
+        return LabelledArrays(data)
+    return Frame(data)
 
 
 @cache
