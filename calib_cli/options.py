@@ -45,7 +45,7 @@ CORRECTION = "The correction"
 MONITOR = "The monitor"
 PANELS = (SLICES, FORECAST, ROWS, TESTS, OUTPUT, FILES, MACHINE)
 OUTCOME_OPTIONS = ("observed", "time", "event", "entry")
-OUTPUT_FILES = ("save", "out", "json", "html", "junit", "prometheus")
+OUTPUT_FILES = ("save", "out", "json", "html", "junit", "prometheus", "leaderboard")
 MOST_CALIBRATION_POINTS = 10**10
 
 
@@ -300,6 +300,7 @@ class CompareOptions(TestOptions):
         COMPARISON, "COL", "Divide scores by the baseline's mean in each group, so all count alike."
     )
     transform: Text = _transform()
+    leaderboard: Text = option(OUTPUT, "FILE", "Also write the leaderboard alone: .csv or .md.")
 
     @property
     def margin_share(self) -> float:
@@ -314,6 +315,8 @@ class CompareOptions(TestOptions):
         most = math.inf if self.margin.strip().endswith("%") else 1
         rule = "a percentage such as 2%, a share below 1 such as 0.02, or 0"
         require(0 <= self.margin_share < most, "margin", rule)
+        is_table = (self.leaderboard or ".csv").lower().endswith((".csv", ".md"))
+        require(is_table, "leaderboard", "a file whose name ends in .csv or .md")
 
 
 class ConformalOptions(Options):
@@ -362,6 +365,9 @@ class RecalibrateOptions(TestOptions):
 
 
 class MonitorOptions(TestOptions):
+    strict: bool = option(
+        MONITOR, "", "Exit 3 on a large gap that is not yet proved, or on missing rows.", False
+    )
     state: Text = option(MONITOR, "FILE", "The evidence so far. The first run makes it.")
     every: Text = option(
         MONITOR,

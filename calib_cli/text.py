@@ -46,5 +46,9 @@ def suffix(value: float) -> str:
     return f"{value:.6f}".rstrip("0").rstrip(".")
 
 
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

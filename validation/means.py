@@ -45,6 +45,24 @@ def portfolio(rng, rows=20_000, law="poisson", ratio=1.0, first=1.0, slope=1.0, 
     return columns | {"g": group}, {"mean": "rate", "exposure": "exposure", "group": "g"}
 
 
+def rating_cells(rng, sides=(4, 4, 4), first=1.0, shock=0.0, cost=None, claims=3000):
+    """A row for each combination of three rating factors, with all its policies' claims.
+
+    The truth is `first` times the tariff at the first age. Each cell has a lognormal `shock` of
+    its own. With `cost`, a claim is a whole amount, whose usual size varies that much by age.
+    """
+    age, district, car = (own.ravel() for own in np.indices(sides))
+    exposure = rng.lognormal(0, 1, len(age))
+    exposure *= claims / FREQUENCY / exposure.sum()
+    true = FREQUENCY * exposure * np.where(age, 1, first)
+    y = rng.poisson(true * rng.lognormal(-(shock**2) / 2, shock, len(age)))
+    size = 1.0 if cost is None else 1000 * rng.lognormal(0, cost, sides[0])[age]
+    y = y if cost is None else rng.gamma(y, size).round()
+    columns = {"y": y, "rate": FREQUENCY * size + 0 * exposure, "exposure": exposure}
+    factors = {"age": age, "district": district, "car": car}
+    return columns | factors, {"mean": "rate", "exposure": "exposure", "group": [*factors]}
+
+
 def refunds(rng):
     """One claim in ten is paid back."""
     columns, options = portfolio(rng, law=1.0, ratio=1 / 0.8)
@@ -201,6 +219,11 @@ _SOUND = {
     "lognormal claims, σ 2, 2,000 rows": partial(portfolio, rows=2000, law=2.0),
     "lognormal claims, σ 2": partial(portfolio, law=2.0),
     "lognormal claims, σ 2.5, 6,000 rows": partial(portfolio, rows=6000, law=2.5),
+    "64 rating cells": rating_cells,
+    "64 rating cells, each with a shock": partial(rating_cells, shock=0.3),
+    "12 rating cells, each with a shock": partial(rating_cells, sides=(3, 2, 2), shock=0.2),
+    "20 ages of 2 cells, each with a shock": partial(rating_cells, sides=(20, 2, 1), shock=0.2),
+    "64 rating cells, costs that vary by age": partial(rating_cells, cost=1),
     "claims with refunds": refunds,
     "claim-free rows thinned": thinned,
     "500 fleets": fleets,
@@ -224,6 +247,7 @@ _WRONG = {
     "Poisson, 1.25 times": partial(portfolio, ratio=1.25),
     "Poisson, 0.75 times": partial(portfolio, ratio=0.75),
     "Poisson, one group twice": partial(portfolio, first=2),
+    "64 rating cells, one age 1.5 times": partial(rating_cells, first=1.5),
     "Poisson, slope 0.6": partial(portfolio, slope=0.6),
     "gamma, 1.25 times, 5,000 rows": partial(portfolio, rows=5000, law="gamma", ratio=1.25),
     "lognormal claims, σ 1, half": partial(portfolio, law=1.0, ratio=0.5),

@@ -23,7 +23,7 @@ from calib_cli.binding.outcome_values import (
     with_missing_codes,
     with_units,
 )
-from calib_cli.binding.plan import ColumnRoles, Feature, Models, Plan, WideModels
+from calib_cli.binding.plan import ColumnRoles, Feature, Models, Plan, TruthDates, WideModels
 from calib_cli.binding.provenance import describe
 from calib_cli.binding.reading import Needed, Others, Reshaped, needed_columns, read_rows
 from calib_cli.binding.request import Request
@@ -114,8 +114,16 @@ def _plan(
         groups=request.groups,
         features=features,
         dependence=found,
+        truth_dates=_truth_dates(selected, needed, reshaped),
         provenance=provenance._replace(notices=[*provenance.notices, *unit_notices, *notices]),
     )
+
+
+def _truth_dates(selected: Selected, needed: Needed, reshaped: Reshaped) -> TruthDates | None:
+    date = dict(selected.on).get(needed.times.date or "")
+    if not (reshaped.joined and date and selected.outcomes):
+        return None
+    return TruthDates(reshaped.joined.truth, date, needed.from_truth[selected.outcomes[0]])
 
 
 def _with_outcome_values(

@@ -10,7 +10,7 @@ from calib_cli.binding.ensemble_rows import XARRAY
 from calib_cli.columns.matrix import either
 from calib_cli.columns.outcomes import MISSING_CODES, is_missing_code
 from calib_cli.columns.thresholds import parse_thresholds
-from calib_cli.columns.units import Units
+from calib_cli.columns.units import UnitConversion
 from calib_cli.errors import CalibError
 from calib_cli.io.cells.numbers import parse_numbers
 from calib_cli.io.cells.row_errors import ROW
@@ -60,27 +60,27 @@ def may_differ_in_units(selected: Selected, options: InputOptions) -> bool:
     return bool(wanted and selected.kind.numeric and selected.outcomes and not options.units)
 
 
-def likely_units(kind: Kind[object], selected: Selected, rows: Rows) -> Units | None:
+def likely_units(kind: Kind[object], selected: Selected, rows: Rows) -> UnitConversion | None:
     """The one usual pair of units under which the first forecasts and outcomes agree in size."""
     forecast, outcome = _means(kind, selected, rows)
     found = [
         units
         for ours, ((low, high), usual) in _USUAL_UNITS.items()
         if low < forecast < high
-        for units in (Units(ours, theirs) for theirs in usual)
+        for units in (UnitConversion(ours, theirs) for theirs in usual)
         if _agree(ours, forecast, float(units.convert(outcome)))
     ]
     return found[0] if len(found) == 1 else None
 
 
 def with_units(
-    selected: Selected, options: InputOptions, likely: Units | None
+    selected: Selected, options: InputOptions, likely: UnitConversion | None
 ) -> tuple[Selected, list[str]]:
     """With the outcomes converted, and the notice that says so.
 
     Only weather is converted unasked. Elsewhere, an error of just that size may be the fault.
     """
-    units = Units.parse(options.units) if options.units else likely
+    units = UnitConversion.parse(options.units) if options.units else likely
     if not (units and selected.outcomes):
         return selected, []
     both = f"The forecasts seem to be in {units.forecast} and the outcomes in {units.outcome}."
@@ -97,7 +97,7 @@ def with_units(
     )
 
 
-def _check_thresholds(options: InputOptions, units: Units) -> None:
+def _check_thresholds(options: InputOptions, units: UnitConversion) -> None:
     """A threshold in kelvins would be an event that always or never happens, and so passes."""
     for threshold in parse_thresholds(options.threshold):
         if units.forecast == "K" != units.outcome and (threshold.number or 0) > _KELVINS[0]:

@@ -81,6 +81,14 @@ class ColumnRoles(NamedTuple):
         return name in self.outcome or name in self.from_outcome
 
 
+class TruthDates(NamedTuple):
+    """The rows of a --truth that is joined by date, with two of their columns."""
+
+    rows: Rows
+    date: str
+    outcome: str
+
+
 class Provenance(NamedTuple):
     """What was read and how, for the report."""
 
@@ -99,6 +107,7 @@ class Plan:
     features: Sequence[Feature]
     dependence: Dependence
     provenance: Provenance
+    truth_dates: TruthDates | None = None
     implied: Mapping[str, Any] = field(default_factory=dict)
     """The options that were not typed, but taken from the table."""
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from calib_cli.binding.column_selection import Selected
+from calib_cli.binding.dependence import is_series_name
 from calib_cli.binding.derived import HORIZON
 from calib_cli.binding.inputs import Inputs
 from calib_cli.binding.plan import Provenance
@@ -56,6 +57,8 @@ def describe(
         notices.append(f"Left out, as they forecast something else than --observed: {others}.")
     read["columns"] = _columns(request, selected, needed)
     read |= _events(selected)
+    if series := next(filter(is_series_name, needed.ids), None):
+        read["series"] = series
     used = {*needed.named, *selected.ignored}
     read["unused_columns"] = sum(name not in used for name in inputs.source.stored)
     for draws in selected.selections(["samples"]):

@@ -69,13 +69,12 @@ def banded_claims(whole: Claim, noun: str, eighths: Floats, curve_bins: int = 0)
 
 
 def in_band(whole: Claim, noun: str, role: Role, low: float, high: float) -> Banded:
-    where = f"where {noun} is {_range_text(low, high)}"
     # A claim's text names it in the JSON. In a sentence, a bare p would pass for a p-value.
-    said = where.replace("where p is", "where the probability is")
+    said, between = "the probability" if noun == "p" else noun, _range_text(low, high)
     claim = Claim(
-        f"{whole.text}, {where}",
+        f"{whole.text}, where {noun} is {between}",
         role=role,
-        says=f"{said}, {whole.says}",
+        says=f"where {said} is {between}, {whole.says}",
         tag=(*whole.tag, BAND, low, high),
         testable=whole.testable,
     )

@@ -14,6 +14,8 @@ INSIDE, BELOW, ABOVE = "inside", "below", "above"
 
 FEW_SLICES = 1 << 10
 """Tables up to this size have room for every claim, and for every period of time."""
+BY_HORIZON = "by"
+"""The tag of a survival claim that the event happens by a horizon, whose number follows it."""
 POOLED = "pooled"
 """The tag of a survival claim whose rate is estimated without strata of risk."""
 

@@ -76,8 +76,9 @@ def choose_scale(sketches: Sketches, has_exposure: bool) -> tuple[Ratio | Differ
     amounts = not seen.negative or (seen.lowest_forecast >= 0 and few_negative)
     if amounts and (has_exposure or seen.variance**0.5 >= _LEAST_VARIATION * seen.mean):
         y = sketches.points("outcome")[0]
-        counts = 0 < y[-1] <= _LARGEST_COUNT and (y == np.round(y)).all()
-        return Ratio(signed=bool(y[0] < 0), counts=bool(counts)), provisional
+        signed, whole = bool(y[0] < 0), bool((y == np.round(y)).all())
+        counts = whole and bool(0 < y[-1] <= _LARGEST_COUNT)
+        return Ratio(signed, counts, whole and has_exposure and not (signed or counts)), provisional
     # Errors that never vary, but for float noise, have no spread to be measured in.
     spread, noise = seen.error_variance**0.5, _FLOAT_NOISE * (abs(seen.mean) + seen.variance**0.5)
     unit = spread if spread > noise else max(abs(seen.bias), 100 * noise) or 1.0

@@ -105,6 +105,8 @@ class Ratio(Scale):
     """Whether a few outcomes are negative, such as refunds."""
     counts: bool = False
     """Whether the outcomes are small whole numbers, so that an event's size needs no estimate."""
+    cells: bool = False
+    """Whether they are larger whole numbers over an exposure, as a rating cell's claims are."""
 
     lowest, highest = 0.0, math.inf
     tolerance, gross, gross_in_a_half = (1.05, 0.0), (1.25, 0.0), 0.5

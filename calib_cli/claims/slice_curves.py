@@ -56,13 +56,13 @@ def curve_around(measured: Measured, index: int, claim: int) -> Curve | None:
     return None
 
 
-def headline_curve(measured: Measured, index: int) -> Curve | None:
-    """The curve of a slice's headline claim, with each row in one point.
+def claim_curve(measured: Measured, index: int, claim: int) -> Curve | None:
+    """The curve of a claim about all of a slice's rows, with each row in one point.
 
     A share of draws is tested in bands that overlap, so its curve has equal bins.
     """
-    own, curve = _only(measured, index), curve_around(measured, index, measured.headline)
-    bands = own.find(*own.claims[own.headline].tag, BAND)
+    own, curve = _only(measured, index), curve_around(measured, index, claim)
+    bands = own.find(*own.claims[claim].tag, BAND)
     bins = own.find("event", 1, BIN)
     if curve and bins and len(_evenest_bands(own, bands)) < _FEWEST_BANDS:
         return curve_of(own, bins, "diagonal", curve.title, curve.x_label, curve.y_label)

@@ -52,6 +52,9 @@ def _unchecked(parameter: Any, context: Any, value: Any) -> Any:
     return value
 
 
+_LISTS_OF_COLUMNS = {"prob", "mean", "risk", "survival"}
+"""`--risk a --risk b` is `--risk a,b`, since to drop the first would leave it unchecked."""
+
 Parsed = tuple[str, list[Any], Options]
 """A command's name, its arguments and its options."""
 
@@ -115,6 +118,7 @@ def _handler(name: str, accept: Callable[[Parsed], None], completing: bool) -> C
     def handle(help_all: bool, **values: Any) -> None:
         inputs = [values.pop(argument.name) for argument in arguments]
         given = {key: value for key, value in values.items() if value not in ([], (), False)}
+        given |= {key: [*dict.fromkeys(given[key])] for key in _LISTS_OF_COLUMNS if given.get(key)}
         accept((name, inputs, OPTIONS[name].of(given)))
 
     handle.__signature__ = Signature(arguments + flags)  # type: ignore[attr-defined]
@@ -137,7 +141,8 @@ def _flag(spec: Field[Any], completing: bool) -> Parameter:
         autocompletion=completer(spec) if completing else None,
     )
     # Values stay text: `Options.of` reads them, as it does for config and keywords.
-    read: Any = bool if spec.type is bool else list[str] if spec.type == Many else str
+    repeats = spec.type == Many or spec.name in _LISTS_OF_COLUMNS
+    read: Any = bool if spec.type is bool else list[str] if repeats else str
     return Parameter(spec.name, Parameter.KEYWORD_ONLY, default=about, annotation=read)
 
 

@@ -45,7 +45,8 @@ COMMANDS = {
             "old.csv new.csv --model @file",
             "hub/ --transform log1p --html leaderboard.html --title 'Season 2025/26'",
         ),
-        "model baseline score transform scale_by observed truth group where html format",
+        "model baseline score transform scale_by observed truth group where html leaderboard"
+        " format",
         "1 if a model falls behind the baseline",
     ),
     "recalibrate": Guide(
@@ -71,7 +72,7 @@ COMMANDS = {
             "--state calib.state --acknowledge 'region = north'",
             "--state calib.state --reset",
         ),
-        "state date wait group model truth acknowledge reset quiet prometheus html",
+        "state date wait group model truth acknowledge reset quiet strict prometheus html",
         "1 while an alarm stands",
     ),
     "conformal": Guide(

@@ -38,7 +38,7 @@ def _print_report(report: Report, form: str) -> None:
     elif form == "csv":
         from calib_cli.render.spreadsheet import write_csv
 
-        write_csv(report, sys.stdout)
+        write_csv(report.records, sys.stdout)
     elif form == "markdown":
         from calib_cli.render import markdown
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from calib_cli.columns.units import Units
+from calib_cli.columns.units import UnitConversion
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.io.names import Names, fold_name
 from calib_cli.maths.arrays import Floats
@@ -46,7 +46,7 @@ class Selection(NamedTuple):
     """For a list column: the list that says which level, class or time each item is."""
     coded: bool = False
     """For outcomes: whether -999 and its like mean that there is none."""
-    units: Units | None = None
+    units: UnitConversion | None = None
     """For outcomes in another unit than the forecasts."""
 
     @property

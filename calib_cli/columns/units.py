@@ -40,12 +40,12 @@ _SPELLINGS = {name.lower(): name for name in _UNITS} | {
 }
 
 
-class Units(NamedTuple):
+class UnitConversion(NamedTuple):
     forecast: str
     outcome: str
 
     @classmethod
-    def parse(cls, text: str) -> "Units | None":
+    def parse(cls, text: str) -> "UnitConversion | None":
         if text.strip().lower() == "same":
             return None
         names = [_SPELLINGS.get(word.strip(" °").lower(), "") for word in text.split(",")]

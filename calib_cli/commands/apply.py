@@ -52,7 +52,7 @@ from calib_cli.text import counted
 _Matched = tuple[ForecastColumns, ModelRecalibrator | None]
 """None leaves a model as it is."""
 _FELL_BACK = {
-    "small_group": "in groups too small for a fit of their own got the overall correction",
+    "small_group": "in groups that did not clearly differ from the rest got the overall correction",
     "unseen_group": "in groups that the map has not seen got the overall correction",
 }
 

@@ -20,6 +20,9 @@ LARGEST_RATIO = 1e6
 _SKEW_ALLOWANCE, _BAND_ALLOWANCE = 2.0, 4.0
 _EVENTS_IN_A_BAND = 100
 _UNSEEN_SD, _UNSEEN_RATIO = 0.8, 0.4
+_FEWEST_DF = 2
+_MOST_FOR_COUNTS = 10
+"""Whole numbers that are more dispersed than this may be amounts, whose size differs by slice."""
 
 
 def unit_of(own: Moments) -> Floats:
@@ -89,6 +92,32 @@ def dispersion(scale: Scale, own: Moments, reference: Reference) -> Floats:
     )
     # Forecasts without any error are exact, not untested.
     return np.asarray(np.maximum(found, ROUNDING_ERROR * unit))
+
+
+def quasi_poisson(own: Moments) -> Floats:
+    """φ for counts, from the errors about each slice's own rate. NaN where that cannot be had.
+
+    If a row sums many policies, a wrong rate is most of its error, and must not pass for spread.
+    So φ is pooled within the table's slices (Wedderburn 1974, "Quasi-likelihood functions,
+    generalized linear models, and the Gauss–Newton method"). It is then raised so that a normal
+    tail matches Student's (Wallace 1959, "Bounds on normal approximations to Student's and the
+    chi-square distributions").
+    """
+    unit, squares = unit_of(own), _centred_squares(own)
+    rows = unit * unit / own.unit2
+    # Fitting a rate uses up one row of each slice.
+    events = (unit + own.error) * (1 - 1 / rows)
+    pooled = np.nansum(squares[0]) / np.nansum(events[0])
+    # Spread beyond Poisson's may grow with a row's size. This is the size that `squares` reflect.
+    size = own.unit2 / unit
+    excess = (own.unit2 - 2 * own.unit3 / unit + size * size)[0]
+    larger = np.fmax(size * np.nansum((unit - size)[0]) / np.nansum(excess), 1)
+    # Satterthwaite's degrees of freedom.
+    df = np.nansum(excess) ** 2 / np.nansum(excess**2 / np.fmax(rows[0] - 1, 1))
+    found = np.fmax(1 + max(pooled - 1, 0) * larger, np.where(rows > 2, squares / events, 0))
+    t2 = np.maximum(own.error**2 / (found * (unit + np.maximum(own.error, 0))), 1e-9)
+    usable = np.nansum(rows[0] - 1) >= _FEWEST_DF and pooled <= _MOST_FOR_COUNTS
+    return np.where(usable, found * t2 / ((df - 0.5) * np.log1p(t2 / df)), np.nan)
 
 
 def skew_shares(

@@ -9,6 +9,7 @@ import numpy as np
 from calib_cli.claims.claim import ClaimSet
 from calib_cli.claims.estimates import Rates
 from calib_cli.claims.moments import Moments
+from calib_cli.claims.scales import Ratio
 from calib_cli.engine.tallies.tally import Sums
 from calib_cli.errors import CalibError
 from calib_cli.inference import clusters, dispersion, overlap
@@ -31,7 +32,10 @@ def mean_rates(table: TableSums, totals: Totals) -> Rates:
     own = totals.moments()
     reference = dispersion.Reference.of(scale, *overall_moments(claim_set, table))
     unit = dispersion.unit_of(own)
-    rows = unit / dispersion.dispersion(scale, own, reference)
+    spread = dispersion.dispersion(scale, own, reference)
+    if isinstance(scale, Ratio) and scale.cells and not (table.by_cluster or table.periods):
+        spread = np.fmin(spread, dispersion.quasi_poisson(own))
+    rows = unit / spread
     promised = claim_set.claims[0].promised
     observed, nothing = promised + own.error / unit, 0 * rows
     effect, df, extra_variance = 1 + nothing, np.inf + nothing, nothing

@@ -10,7 +10,7 @@ import pyarrow as pa
 from calib_cli.claims.bands import Bands, banded_claims
 from calib_cli.claims.bin_edges import Sketches, SketchInput
 from calib_cli.claims.censored_risks import CensoredRisks
-from calib_cli.claims.claim import POOLED, Claim, Role
+from calib_cli.claims.claim import BY_HORIZON, POOLED, Claim, Role
 from calib_cli.claims.curves import Curve, OverallResult
 from calib_cli.claims.diagnosis import TOO_HIGH, Fault, SliceEvidence, probability_fault
 from calib_cli.claims.estimates import Estimate, Measured
@@ -44,7 +44,6 @@ from calib_cli.maths.influence import Bounded
 from calib_cli.maths.risk_cells import CohortPoints
 from calib_cli.text import number, suffix
 
-_BY = "by"
 _EVENTS = HIDDEN + "events"
 _WEIGHTED = "weighted"
 """A sketch that only marks rows with --weight, whose events are no counts."""
@@ -214,7 +213,7 @@ class Survival(Kind[Any]):
             role=Role.HEADLINE if index == self._headline else Role.TESTED,
             says=f"{{observed}} have the event by {by} against {{promised}} promised",
             metric=self._metric("event_rate", index),
-            tag=(_BY, index),
+            tag=(BY_HORIZON, index),
             testable=not untested,
         )
         banded = banded_claims(claim, "the risk", sketches.cuts(name, 8))
@@ -317,7 +316,7 @@ class Survival(Kind[Any]):
         # Late entries lack the rows with an early event, so their plain means describe no cohort.
         unfair = np.nan if self._delayed else 1.0
         for index in range(len(self.horizons)):
-            claim = measured.find(_BY, index)[0]
+            claim = measured.find(BY_HORIZON, index)[0]
             promised = measured.rates.promised[claim]
             metrics[self._metric("mean_risk", index)] = Estimate(promised * unfair)
             for pooled in measured.find(POOLED, index):
@@ -390,7 +389,8 @@ class Survival(Kind[Any]):
 
     def diagnose(self, evidence: SliceEvidence) -> Fault:
         overall = [
-            evidence.gap(evidence.measured.find(_BY, i)[0]).z for i in range(len(self.horizons))
+            evidence.gap(evidence.measured.find(BY_HORIZON, i)[0]).z
+            for i in range(len(self.horizons))
         ]
         if min(overall) < -3 and max(overall) > 3:
             return Fault(

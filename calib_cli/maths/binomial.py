@@ -26,6 +26,15 @@ def at_least(rate: Floats, rows: Floats, chance: Floats) -> Floats:
     return np.where(hits > 0, tail, 1.0)
 
 
+def jeffreys_at_least(rate: Floats, rows: Floats, chance: Floats) -> Floats:
+    """The p-value of Jeffreys' test that `chance` is too low: its tail in the Beta posterior.
+
+    Brown, Cai and DasGupta (2001), "Interval estimation for a binomial proportion", Statistical
+    Science 16.
+    """
+    return np.asarray(scipy.special.betainc(rate * rows + 0.5, (1 - rate) * rows + 0.5, chance))
+
+
 def at_most(rate: Floats, rows: Floats, chance: Floats) -> Floats:
     """P(X ≤ rate · rows) for X ~ Binomial(rows, chance)."""
     return at_least(1 - rate, rows, 1 - chance)

@@ -137,13 +137,14 @@ class Method:
         if not labels:
             return Fitted(rows.size, overall, groups)
         sizes = np.bincount(rows.group, rows.count, len(labels))
+        exposure = np.bincount(rows.group, self.correction.exposure(rows), len(labels))
         pooled = rows.spread_evenly(_POOLED_ROWS)
         by_size, by_chance = self._evidence(rows, pooled, overall, sizes)
         apart = np.zeros(len(labels), bool)
         for _ in range(0 if self.correction.is_conformal else _ROUNDS_APART):
             # The clearest go first, as their fault makes sound groups seem to differ too.
             worst = ~apart & (by_chance < min(_APART, 4 * by_chance[~apart].min()))
-            if not worst.any() or sizes[apart | worst].sum() >= rows.size / 2:
+            if not worst.any() or exposure[apart | worst].sum() >= exposure.sum() / 2:
                 break
             rest = rows.take(~(apart | worst)[rows.group])
             try:
@@ -189,7 +190,7 @@ class Method:
         self, own: CalibrationSet, pooled: CalibrationSet, own_share: float
     ) -> Fit | None:
         """Fit a group's rows together with rows of all groups, which weigh 1 − `own_share`."""
-        for rows in _with_pooled_rows(own, pooled, own_share):
+        for rows in _with_pooled_rows(self.correction, own, pooled, own_share):
             try:
                 return self.fit(rows)
             except TooFewError:
@@ -198,7 +199,7 @@ class Method:
 
 
 def _with_pooled_rows(
-    own: CalibrationSet, pooled: CalibrationSet, own_share: float
+    correction: Correction, own: CalibrationSet, pooled: CalibrationSet, own_share: float
 ) -> Iterator[CalibrationSet]:
     """The group's rows beside pooled rows of ever more weight, for as long as a fit lacks rows."""
     if own_share == 1:
@@ -206,9 +207,11 @@ def _with_pooled_rows(
     # Pooled rows that weigh less than one row would not help a fit that needs more rows.
     odds = max((1 - own_share) / own_share, 1 / own.size)
     ours, theirs = (
-        np.ones(len(rows)) if rows.weight is None else rows.weight for rows in (own, pooled)
+        (np.ones(len(rows)) if rows.weight is None else rows.weight)
+        / (correction.exposure(rows).sum() or 1)
+        for rows in (own, pooled)
     )
-    own = replace(own, weight=ours / own.totals.sum())
+    own = replace(own, weight=ours)
     while 1 / (1 + odds) >= _LEAST_OWN_SHARE:
-        yield own.joined(replace(pooled, weight=theirs * odds / pooled.totals.sum()))
+        yield own.joined(replace(pooled, weight=theirs * odds))
         odds *= 2

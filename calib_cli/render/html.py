@@ -17,6 +17,7 @@ from calib_cli.render.document import (
     report_name,
 )
 from calib_cli.render.figures.page import PageFigure, page_figures
+from calib_cli.report.audit import AuditReport
 from calib_cli.report.base import Report
 from calib_cli.report.invocation import Placeholder
 from calib_cli.text import counted, printable
@@ -62,6 +63,8 @@ def _title(report: Report, name: str) -> str:
     files = [own for own in report.invocation.files if not isinstance(own, Placeholder)]
     names = [os.path.basename(own.partition("?")[0].rstrip("/")) or own for own in files]
     subject = listing(("stdin" if own == "-" else own for own in names), 2)
+    if isinstance(report, AuditReport) and len(report.models) == 1 and report.models[0].name:
+        subject = " in ".join(filter(None, [report.models[0].name, subject]))
     return _TITLES.get(name, name) + (f" of {subject}" if subject else "")
 
 

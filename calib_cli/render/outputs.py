@@ -1,4 +1,4 @@
-"""The files that `--json`, `--plots`, `--html`, `--junit` and `--prometheus` ask for."""
+"""The files that options such as `--json`, `--plots` and `--html` ask for."""
 
 import os
 from collections.abc import Iterable
@@ -50,5 +50,9 @@ def write_outputs(report: Report, options: Options) -> None:
         from calib_cli.render.prometheus import prometheus
 
         write_text(path, [prometheus(report)])
+    if path := getattr(options, "leaderboard", None):
+        from calib_cli.render.leaderboard import leaderboard
+
+        write_text(path, [leaderboard(report, path)])
     if options.json:
         write_text(options.json, report.json_pieces())

@@ -3,20 +3,20 @@
 import csv
 import math
 import re
+from collections.abc import Callable, Iterable
 from typing import Any, TextIO
 
-from calib_cli.report.base import Report
 from calib_cli.text import printable
 
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]+$))")
 
 
-def write_csv(report: Report, file: TextIO) -> None:
+def write_csv(records: Callable[[], Iterable[dict[str, Any]]], file: TextIO) -> None:
     # Models may differ in their metrics, so one pass finds the columns and another writes.
-    columns = list({name: None for record in report.records() for name in record})
+    columns = list({name: None for record in records() for name in record})
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(record.get(name)) for name in columns] for record in report.records())
+    writer.writerows([_cell(record.get(name)) for name in columns] for record in records())
 
 
 def _cell(value: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from calib_cli.claims.claim import BY_HORIZON
 from calib_cli.claims.curves import Curve
 from calib_cli.claims.slice_curves import curve_around
 from calib_cli.engine.usable_rows import RowCount
@@ -22,6 +23,8 @@ MOST_MODELS_DRAWN = 12
 
 _CROWDED = 0.8
 """With this share of the rows in an end bin, a reliability curve is little but one point."""
+_LIKE_GAP = 1.2
+"""A slice whose gap is under this multiple of the gap of all rows is no place apart."""
 _MINOR_SHARE = 0.25
 """A failure is minor with less than this share of the misplaced rows of the largest."""
 _COUNT = re.compile(r"\d[\d,.]*(?: rows?\b)?")
@@ -64,6 +67,8 @@ class ModelAudit:
     curves: dict[str, Curve] = field(default_factory=dict)
     notices: list[str]
     why_inconclusive: str = ""
+    why_names_slice: bool = False
+    """Whether that reason is about a slice, and not about all rows."""
     needs_all_events_kept: bool = False
     """Whether --all-events-kept could settle an inconclusive verdict."""
     correctable: bool = True
@@ -86,20 +91,33 @@ class ModelAudit:
         severities = (float(table.severity.max()) for table in self.all_slices)
         return self.status, max(severities, default=0)
 
+    @property
+    def horizons(self) -> dict[str, int]:
+        """For survival at several horizons: each as metrics spell it, and its claim."""
+        measured = self.overall and self.overall.measured
+        claims = [(i, measured.claims[i]) for i in measured.find(BY_HORIZON)] if measured else []
+        return {own.metric.partition("@")[2]: i for i, own in claims if "@" in own.metric}
+
     def failures(self) -> list[tuple[Slices, int]]:
         """Each failing slice as its table and its place there, the one that matters most first.
 
         Those with few misplaced rows come last. Otherwise a failed headline comes before another
-        claim, and a clearer failure before a less clear one.
+        claim, all rows before a slice that only shares their gap, and a clearer failure before a
+        less clear one.
         """
         found = [(table, index) for table in self.all_slices for index in table.findings]
         misplaced = {own: own[0].misplaced(own[1]) for own in found}
         few = _MINOR_SHARE * max(misplaced.values(), default=0)
 
-        def rank(own: tuple[Slices, int]) -> tuple[bool, bool, float]:
+        whole = self.overall if self.overall and self.overall.fails_by_headline(0) else None
+
+        def rank(own: tuple[Slices, int]) -> tuple[bool, bool, bool, float]:
             table, index = own
-            clearness = table.severity[index].round(6)
-            return misplaced[own] < few, not table.fails_by_headline(index), -clearness
+            minor, by_headline = misplaced[own] < few, table.fails_by_headline(index)
+            shares = (
+                table is not whole and whole and 0 < table.gap(index) / whole.gap(0) < _LIKE_GAP
+            )
+            return minor, not by_headline, bool(shares), -table.severity[index].round(6)
 
         return sorted(found, key=rank)
 

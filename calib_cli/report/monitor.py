@@ -154,6 +154,18 @@ class MonitorReport(RunReport):
         standing = (alarm for alarm in self.history if alarm.stands(self.start))
         return sorted(standing, key=lambda alarm: (alarm.raised, -self.standing[alarm.slice, -1]))
 
+    @cached_property
+    def alarms_by_news(self) -> list[Alarm]:
+        """The latest drift first. One that began after an alarm was raised is a new drift."""
+        drifts: list[list[Alarm]] = []
+        for alarm in self.alarms:
+            earlier = (own for own in drifts if alarm.began <= own[0].raised)
+            if same := next(earlier, None):
+                same.append(alarm)
+            else:
+                drifts.append([alarm])
+        return [alarm for own in reversed(drifts) for alarm in own]
+
     @property
     def alarm(self) -> bool:
         return bool(self.alarms)
@@ -169,7 +181,8 @@ class MonitorReport(RunReport):
         if self.alarm:
             return 1
         flawed = self.newly_changed or any(batch.rows.incomplete for batch in self.given)
-        return 3 if self.verdict != "pass" or (self.run.settings["strict"] and flawed) else 0
+        doubtful = self.run.settings["strict"] and (flawed or self.recent_gap)
+        return 3 if self.verdict != "pass" or doubtful else 0
 
     def batch_text(self, number: int) -> str:
         """A batch by its date, or else by its number."""
@@ -209,7 +222,7 @@ class MonitorReport(RunReport):
 
     def leading(self, most: int) -> list[int]:
         """The slices whose trend is shown: the alarming ones, and the whole of each model."""
-        alarming = [alarm.slice for alarm in self.alarms if self.slices[alarm.slice].where]
+        alarming = [alarm.slice for alarm in self.alarms_by_news if self.slices[alarm.slice].where]
         whole = [index for index in self.by_concern() if not self.slices[index].where]
         alarming = alarming[: most - 1]
         return [*whole[: most - len(alarming)], *alarming]

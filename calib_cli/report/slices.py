@@ -155,6 +155,10 @@ class Slices:
         rates, at = self.checks.rates, (self.failed_checks[index], index)
         return float(self.n[index] * rates.share[at] * abs(rates.observed[at] - rates.promised[at]))
 
+    def gap(self, index: int) -> float:
+        """How far the headline rate that was tested lies above its promise."""
+        return float(self.tested[index] - self.promised[index])
+
     def strays(self, index: int) -> bool:
         """Whether the headline rate lies outside the tolerance, be that chance or not."""
         rate, (low, high) = self.tested[index], self.tolerance

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import calib_cli
-from calib_cli.columns.units import Units
+from calib_cli.columns.units import UnitConversion
 from tests.binding.test_ensemble_rows import GAUGES, ROWS
 from tests.support.reading import metric, models, refusal, save
 
@@ -24,7 +24,7 @@ from tests.support.reading import metric, models, refusal, save
     ],
 )
 def test_conversions_give_the_defined_values(units, outcome, forecast):
-    assert Units.parse(units).convert(np.array(outcome)) == pytest.approx(forecast)
+    assert UnitConversion.parse(units).convert(np.array(outcome)) == pytest.approx(forecast)
 
 
 def coverage(data, **options):

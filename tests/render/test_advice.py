@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import calib_cli
 from tests.render.test_first_screen import RATINGS, events, ratings
 from tests.support.audited import model_of
 
@@ -52,3 +53,16 @@ def test_a_class_that_is_ruled_out_too_firmly_is_not_called_underconfident():
     finding = model_of({"probs": list(probs[order]), "label": labels[order]})["overall"]["finding"]
     assert "class 2 occurs 2.0" in finding["evidence"]
     assert "underconfident" not in finding["fault"]
+
+
+def test_a_backtest_that_passes_is_checked_series_by_series():
+    rows = "sample_data/shops/backtest.csv"
+    options = {"model": "AutoETS", "where": "@horizon=1"}
+    assert "unique_id" in str(calib_cli.audit(rows, **options)).split("\n\n")[1]
+    assert "each of them" not in str(calib_cli.audit(rows, **options, group="unique_id"))
+
+
+def test_a_slice_that_only_shares_the_gap_of_all_rows_does_not_lead():
+    report = calib_cli.audit("sample_data/hub", model="south-seir")
+    assert "overall" in repr(report)
+    assert "south-seir in hub" in report._repr_html_()

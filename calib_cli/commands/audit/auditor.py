@@ -217,6 +217,7 @@ class Audit:
             curves=curves,
             notices=[*model_notices(profile, tally, self.plan, tables[0]), *kind.notices, *widened],
             why_inconclusive=why.text,
+            why_names_slice=why.names_slice,
             needs_all_events_kept=why.needs_all_events_kept,
             correctable=not kind.why_uncorrectable,
             main_metrics=list(filter(kind.quotes, tables[0].metrics)),

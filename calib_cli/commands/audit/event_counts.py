@@ -29,8 +29,10 @@ def add_event_counts(model: ModelAudit, plan: Plan, sided: str) -> None:
             for tail in (binomial.at_least, binomial.at_most)
         )
         p = {"over": over, "under": under}.get(sided, np.minimum(2 * np.minimum(over, under), 1))
+        jeffreys = binomial.jeffreys_at_least(rates.observed, rates.test_rows, rates.promised)
         table.metrics |= {
             "total_observed": Estimate((table.n * table.headline.value).round(6)),
             "total_expected": Estimate(table.n * table.promised),
             "p_value": Estimate(np.nan * p if table.untested else p),
+            "p_jeffreys": Estimate(np.nan * p if table.untested else jeffreys),
         }

@@ -33,6 +33,7 @@ class Obstacle(NamedTuple):
 
     text: str
     needs_all_events_kept: bool = False
+    names_slice: bool = False
 
 
 def why_inconclusive(
@@ -54,7 +55,7 @@ def why_inconclusive(
         table, measured, index = overall, whole, 0
         lead = _WRONG if overall.looks_wrong[0] else _UNCLEAR if overall.strays(0) else _RIGHT
     found = _obstacle(table, measured, index, options)
-    return found._replace(text=lead + found.text)
+    return found._replace(text=lead + found.text, names_slice=table is not overall)
 
 
 def _obstacle(table: Slices, measured: Measured, index: int, options: TestOptions) -> Obstacle:

@@ -19,6 +19,7 @@ from calib_cli.commands.monitor.periods import (
     calendar_of,
     holding,
     lead_times,
+    newest_observed,
     plans_by_period,
     survey,
 )
@@ -81,14 +82,21 @@ def _add_rows(
     changed = list(map(calendar.label, _changed_periods(log, periods, whole_from)))
     lost = _lost_periods(log, map(calendar.label, periods))
     ripeness = _ripeness(plan, calendar, periods, log.last, options)
+    ripe, before = {start: periods[start] for start in ripeness.ripe()}, len(state.batches)
+    stalled = _lost_text(lost) if lost else ripeness.stalled()
+    if not (stalled or ripe) and plan.truth_dates:
+        timeline, observed = lead_times(plan), newest_observed(plan.truth_dates, calendar)
+        starts = sorted({*log.counted, *periods})
+        stalled = ripeness.forecasts_stopped(
+            observed, starts, timeline.leads[-1] if timeline else 0
+        )
     log.status = LogStatus(
         wait=options.wait,
         waiting=list(ripeness.waiting()),
         changed=unique([*log.status.changed, *changed]),
         lost=unique([*log.status.lost, *lost]),
-        stalled=_lost_text(lost) if lost else ripeness.stalled(),
+        stalled=stalled,
     )
-    ripe, before = {start: periods[start] for start in ripeness.ripe()}, len(state.batches)
     if options.reset and before > state.start:
         if not ripe and _began_last_run(state):
             notices.append(NOT_RESET)

@@ -1,6 +1,7 @@
 """Cutting a log into periods: what each one holds, and which are ripe to be counted."""
 
 import math
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,14 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from calib_cli.binding.plan import Models, Plan
+from calib_cli.binding.plan import Models, Plan, TruthDates
 from calib_cli.binding.time_columns import TimeColumn, Timeline, find_time_columns
 from calib_cli.commands.monitor.late_outcomes import with_outcomes
 from calib_cli.commands.monitor.value_hashes import hash_values
 from calib_cli.engine.usable_rows import ForecastReader
 from calib_cli.errors import CalibError, quoted
 from calib_cli.execution.workspace import Workspace
+from calib_cli.io.cells.arrow import flags
 from calib_cli.io.cells.durations import parse_durations
 from calib_cli.io.cells.hashing import Hashes, combine
 from calib_cli.io.cells.numbers import number_in, parse_numbers
@@ -197,6 +200,20 @@ def survey(
 def _add(found: dict[float, Period], start: float, period: Period) -> None:
     if found.setdefault(start, period) is not period:
         found[start].merge(period)
+
+
+def newest_observed(truth: TruthDates, calendar: Calendar) -> float:
+    """The latest time for which --truth has an outcome. Dates in the future are strays."""
+    rows, newest = truth.rows, -math.inf
+    kind = time_type(rows, truth.date, calendar.column.type.date_order)
+    if kind.holds != calendar.column.type.holds:
+        return newest
+    for batch in rows.batches([truth.date, truth.outcome]):
+        times = kind.parse(batch.column(0)).values
+        known = ~flags(pc.is_null(batch.column(1), nan_is_null=True))
+        past = times <= (time.time() if calendar.unit else math.inf)
+        newest = times[known & past].max(initial=newest)
+    return float(newest)
 
 
 def lead_times(plan: Plan) -> Timeline | None:

@@ -5,7 +5,7 @@ sample, and the alarms would depend on when the monitor happened to run.
 """
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -66,19 +66,39 @@ class Ripeness:
         """Why the oldest waiting period should long have been counted, if it should."""
         for start in list(self.periods)[len(self.ripe()) :][:1]:
             period, label = self.periods[start], self.calendar.label(start)
-            patience = _PATIENCE * (DAY if self.calendar.unit else 1)
             if self._ready(start):
                 return (
                     f"No outcome has arrived for {label} or later, and --wait has passed. Check "
                     "what writes the outcomes, or give a longer --wait."
                 )
-            if self.wait is None and self._ended(start) and self.now - period.last > patience:
+            if self.wait is None and self._ended(start) and self.now - period.last > self._patience:
                 return (
                     f"Nothing from {label} on is counted, as that period still lacks "
                     f"{counted(period.missing, 'outcome')}. Say how long outcomes may take, as in "
                     f"--wait {_PATIENCE}{'d' if self.calendar.unit else ''}."
                 )
         return None
+
+    def forecasts_stopped(
+        self, observed: float, starts: Sequence[float], reach: float
+    ) -> str | None:
+        """Whether outcomes go on, up to the time `observed`, long after the last forecast.
+
+        `starts` are those of all known periods, and `reach` is the longest lead time.
+        """
+        usual = 2 * np.diff(starts).max() if len(starts) > 1 else self._patience
+        last = max((own.last for own in self.periods.values()), default=np.inf)
+        if not observed - last > max(usual, reach, self.wait or 0):
+            return None
+        ends = map(self.calendar.label, self.calendar.starts(np.array([last, observed])).tolist())
+        return (
+            "The forecasts end at {}, but the outcomes go on to {}. Check what writes the"
+            " forecasts.".format(*ends)
+        )
+
+    @property
+    def _patience(self) -> float:
+        return _PATIENCE * (DAY if self.calendar.unit else 1)
 
     def _ended(self, start: float) -> bool:
         return bool(start < self.calendar.starts(np.array([self.now]))[0])

@@ -332,7 +332,7 @@ def _slack(tolerance: Tolerance) -> float:
 def _small_groups(fitted: Fitted) -> Iterator[str]:
     if small := {label: rows for label, (rows, fit) in fitted.groups.items() if fit is None}:
         yield (
-            "Too small to differ from the rest, so given the overall correction: "
+            "Not clearly different from the rest, so given the overall correction: "
             f"{counted(len(small), 'group')} with {counted(sum(small.values()), 'row')} "
             f"({listing(map(shown, small), 5)})."
         )

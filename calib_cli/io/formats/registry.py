@@ -32,6 +32,7 @@ class Format(NamedTuple):
     save_as: str = "Parquet or CSV"
 
 
+_AS_ARRAYS = "arrays, as in np.savez('test.npz', logits=logits, labels=labels)"
 _CSV = Format("CSV", "csv.reader:CsvFile", "[ct]sv", is_text=True)
 FORMATS = (
     _CSV,
@@ -50,6 +51,7 @@ FORMATS = (
     Format("Feather 1", None, magic=b"FEA1"),
     Format("a tar archive", None, magic=b"(?s).{257}ustar[\\0 ]"),
     Format("GRIB", None, magic=b"(?s)GRIB.{3}[\1\2]", save_as="NetCDF, as grib_to_netcdf does"),
+    Format("a PyTorch pickle", None, member=".*/data.pkl", save_as=_AS_ARRAYS),
     Format("ORC", None, "orc"),
     Format("Avro", None, "avro", b"Obj\x01"),
     Format("an old, binary or encrypted workbook", None, "xlsb?|ods", b"\xd0\xcf\x11\xe0"),

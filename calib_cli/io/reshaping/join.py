@@ -48,6 +48,7 @@ _TRIED_ROWS = 1 << 17
 
 class Joined(NamedTuple):
     rows: Rows
+    truth: Rows
     truth_rows: int
     truth_unused: int
     unmatched: int
@@ -139,7 +140,7 @@ def join(
         matches = Rows(rows.parts, {**types, _MATCH: pa.int64()}).filter([_MATCH], _is_matched)
         unit.append(_MATCH)
         shared = has_repeats(matches, unit, partial(key_of, unit), workspace)
-    return Joined(rows, truth_rows, unused, rows.size - matched, shared)
+    return Joined(rows, truth, truth_rows, unused, rows.size - matched, shared)
 
 
 def _require_a_match(

@@ -129,6 +129,10 @@ class Correction(ABC):
     def fit(self, rows: CalibrationSet) -> Fit:
         """Estimate the parameters, or raise `TooFewError`."""
 
+    def exposure(self, rows: CalibrationSet) -> Floats:
+        """How much each row counts for in a fit."""
+        return rows.totals
+
     @abstractmethod
     def correct(self, values: Floats, fits: Fits, codes: Integers) -> Floats:
         """The corrected values."""

@@ -20,6 +20,9 @@ from calib_cli.text import number
 
 _OF_MEAN, _OF_DEVIATION = 0.25, 0.5
 """Units in which half of an audit's tolerance is about 0.1, as it is for log odds."""
+_FEWEST_CELLS = 3
+_MEDIAN_SQUARE = 0.455
+"""The median square of a standard normal."""
 
 
 class _MeanCorrection(Correction):
@@ -38,18 +41,43 @@ class _MeanCorrection(Correction):
             expected = np.maximum(expected, 1e-9 * y.mean())
             score, unit = poisson_deviance(y, expected), _OF_MEAN * expected
             usual = expected * squares.sum() / expected.sum()
+            if _are_cells(outcome):
+                # A group's wrong rate would pass for spread in a mean of squares.
+                dispersion = max(np.median(squares / expected) / _MEDIAN_SQUARE, 1)
+                squares, usual = dispersion * y, dispersion * expected
         else:
             score, usual = squares, np.full(len(y), squares.mean())
             unit = _OF_DEVIATION * np.sqrt(usual)
         # A slice's own squares allow for a large outcome in it, and the usual ones for its lack.
         return Errors(score, residual[None], (squares + usual)[None] / 2, unit=unit[None])
 
+    def exposure(self, rows: CalibrationSet) -> Floats:
+        return np.asarray(rows.totals * rows.outcome[1])
+
     def _require_rows(self, rows: CalibrationSet) -> None:
         events = rows.effective_rows(rows.outcome[0] != 0)
-        if rows.effective_rows() < self.fewest or events < FEWEST_EVENTS:
+        enough = rows.effective_rows() >= self.fewest and events >= FEWEST_EVENTS
+        if not enough and _claims_in_cells(rows) < self.fewest:
             raise TooFewError(
                 f"{self.fewest} rows, {FEWEST_EVENTS} of them with an outcome other than 0"
             )
+
+
+def _are_cells(outcome: Floats) -> bool:
+    """Whether rows seem to sum many policies: whole numbers over an exposure, and mostly over 1."""
+    y, exposure = outcome
+    return bool(2 * (y > 1).sum() > len(y) and (exposure != 1).any() and (y == y.round()).all())
+
+
+def _claims_in_cells(rows: CalibrationSet) -> float:
+    """The claims of a few rows that each sum many policies, less if they vary beyond Poisson's."""
+    (y, exposure), weight = rows.outcome, rows.totals
+    if rows.effective_rows(y != 0) < _FEWEST_CELLS or not _are_cells(rows.outcome):
+        return 0
+    expected = rows.values[0] * exposure
+    errors = y - expected * (weight @ y) / (weight @ expected)
+    dispersion = max(weight @ errors**2 / (weight @ y), 1)
+    return float(rows.effective_rows() * np.average(y, weights=weight) / dispersion)
 
 
 class PowerLaw(_MeanCorrection):
@@ -69,7 +97,7 @@ class PowerLaw(_MeanCorrection):
         rows = rows.take((rows.values[0] > 0) & (rows.outcome[1] > 0))
         self._require_rows(rows)
         (y, exposure), mean, line = rows.outcome, rows.values[0], None
-        weight = rows.totals * exposure
+        weight = self.exposure(rows)
         ratio = (rows.totals * y).sum() / (weight * mean).sum()
         if self._free_slope:
             line = fit_line(np.log(mean), y / exposure / ratio, weight, _exp, free_slope=True)
@@ -102,7 +130,7 @@ class Linear(_MeanCorrection):
     def fit(self, rows: CalibrationSet) -> Fit:
         rows = rows.take(rows.outcome[1] > 0)
         self._require_rows(rows)
-        weight = rows.totals * rows.outcome[1]
+        weight = self.exposure(rows)
         x, y = rows.values[0], rows.outcome[0] / rows.outcome[1]
         x_mean, y_mean, slope = np.average(x, weights=weight), np.average(y, weights=weight), 1.0
         if self._free_slope and np.ptp(x) > 1e-9 * abs(x_mean):

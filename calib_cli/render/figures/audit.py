@@ -19,7 +19,7 @@ from calib_cli.render.figures.curves import curve_figure, curve_note, curve_size
 from calib_cli.render.figures.diagonal import draw_diagonal, needs_log_odds
 from calib_cli.render.figures.faults import fault_picture
 from calib_cli.render.figures.history import history_pictures
-from calib_cli.render.figures.picture import Picture, capitalised, sentences
+from calib_cli.render.figures.picture import Picture, sentences
 from calib_cli.render.figures.rates import (
     MOST_ROWS,
     PlottedRates,
@@ -35,7 +35,7 @@ from calib_cli.render.layouts.findings import one_sided
 from calib_cli.render.layouts.metric_tables import with_interval
 from calib_cli.report.audit import MOST_MODELS_DRAWN, AuditReport, ModelAudit, RunInfo
 from calib_cli.report.slices import Slices
-from calib_cli.text import counted
+from calib_cli.text import capitalised, counted
 
 MOST_FIGURES = 60
 MOST_FAULTS = 12

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from calib_cli.claims.curves import Curve
-from calib_cli.claims.slice_curves import headline_curve
+from calib_cli.claims.slice_curves import claim_curve, same_claim
 from calib_cli.inference.checks import Status
 from calib_cli.render.figures.curves import describe, draw_histogram, scale_note
 from calib_cli.render.figures.diagonal import SharedRange, draw_points
@@ -23,6 +23,7 @@ from calib_cli.render.figures.style import (
     shortened,
     wrapped,
 )
+from calib_cli.render.layouts.horizon_tables import MOST_SIDE_BY_SIDE
 from calib_cli.report.audit import ModelAudit
 from calib_cli.report.slices import Slices
 from calib_cli.text import counted
@@ -32,19 +33,30 @@ _PANEL_INCHES = 2.8
 
 
 def curves_by_slice(model: ModelAudit, table: Slices, ordered: bool) -> Iterator[Picture]:
+    """The headline's curves, or else those of each of a few survival horizons."""
+    if 1 < len(model.horizons) <= MOST_SIDE_BY_SIDE:
+        for at, claim in model.horizons.items():
+            yield from _curves_of(model, table, ordered, claim, f" at {at}")
+    elif table.measured:
+        yield from _curves_of(model, table, ordered, table.measured.headline)
+
+
+def _curves_of(
+    model: ModelAudit, table: Slices, ordered: bool, claim: int, when: str = ""
+) -> Iterator[Picture]:
     """Of many slices in order, such as horizons, an even selection. Of many others, no figure."""
     measured, overall = table.measured, model.overall and model.overall.measured
     # The bins of a feature have their rates drawn along it.
     if not (measured and overall) or table.positions is not None or len(table) < 2:
         return
-    whole = headline_curve(overall, 0)
+    whole = claim_curve(overall, 0, same_claim(claim, measured, overall))
     if not whole or whole.labels or (len(table) > _MOST_PANELS and not ordered):
         return
     shown = np.linspace(0, len(table) - 1, min(len(table), _MOST_PANELS)).round().astype(int)
     curves = {
         index: own
         for index in shown.tolist()
-        if (own := headline_curve(measured, index))
+        if (own := claim_curve(measured, index, claim))
         if own.title == whole.title and np.isfinite(own.observed).any()
     }
     if len(curves) < 2:
@@ -52,9 +64,10 @@ def curves_by_slice(model: ModelAudit, table: Slices, ordered: bool) -> Iterator
     some = f"{len(curves)} of the {counted(len(table), 'slice')} are shown."
     edges = max(map(scale_note, [whole, *curves.values()]))
     described = (f"{shortened(table.condition(i), 60)}: {describe(c)}" for i, c in curves.items())
+    title = f"Reliability{when}" if when else whole.title
     yield Picture(
-        name=f"{whole.title.lower()} in each {table.title}",
-        title=f"{whole.title} in each {table.title.removeprefix('@')}",
+        name=f"{title.lower()} in each {table.title}",
+        title=f"{title} in each {table.title.removeprefix('@')}",
         note=sentences(some * (len(curves) < len(table)), edges),
         description=sentences(*described),
         draw=partial(_draw, table, curves, whole),

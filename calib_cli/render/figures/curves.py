@@ -13,7 +13,7 @@ from calib_cli.claims.curves import Curve
 from calib_cli.inference.checks import Status
 from calib_cli.render.figures import discrimination, trade_offs
 from calib_cli.render.figures.diagonal import draw_diagonal, needs_log_odds
-from calib_cli.render.figures.picture import capitalised, sentences
+from calib_cli.render.figures.picture import sentences
 from calib_cli.render.figures.rates import (
     MOST_ROWS,
     PlottedRates,
@@ -31,7 +31,7 @@ from calib_cli.render.figures.style import (
     new_figure,
     tidy,
 )
-from calib_cli.text import counted, number, percent, share_places
+from calib_cli.text import capitalised, counted, number, percent, share_places
 
 _MOST_WITH_GAPS = 40
 _DRAWN_APART = {

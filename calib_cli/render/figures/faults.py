@@ -16,7 +16,7 @@ from calib_cli.render.figures.curves import (
     scale_note,
 )
 from calib_cli.render.figures.diagonal import SharedRange, draw_points
-from calib_cli.render.figures.picture import Picture, capitalised, sentences
+from calib_cli.render.figures.picture import Picture, sentences
 from calib_cli.render.figures.rates import padded_range, rows_height
 from calib_cli.render.figures.style import (
     COLOURS,
@@ -33,7 +33,7 @@ from calib_cli.render.figures.style import (
 from calib_cli.render.layouts.common import place_text
 from calib_cli.report.audit import ModelAudit
 from calib_cli.report.slices import Slices
-from calib_cli.text import counted
+from calib_cli.text import capitalised, counted
 
 _MOST_LABELS = 12
 _FAIL = COLOURS["fail"]

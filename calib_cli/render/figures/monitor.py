@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from calib_cli.render.figures.picture import Picture, capitalised, sentences
+from calib_cli.render.figures.picture import Picture, sentences
 from calib_cli.render.figures.rates import noun_of
 from calib_cli.render.figures.style import (
     ACCENT,
@@ -23,6 +23,7 @@ from calib_cli.render.figures.style import (
     tidy,
 )
 from calib_cli.report.monitor import MonitorReport
+from calib_cli.text import capitalised
 
 _CALM = (ACCENT, "#009E73", "#56B4E9", "#8A9099")
 _ALARMED = (COLOURS["fail"], "#CC79A7", "#E69F00", "#7A3410")
@@ -35,7 +36,9 @@ _DECADES_BELOW, _DECADES_ABOVE = 9, 5
 def draw(report: MonitorReport) -> Iterator[Picture]:
     note = "Evidence adds up from batch to batch, and raises an alarm at the threshold."
     # The claim that raised an alarm need not be the rate that is drawn.
-    found = [f"{capitalised(shortened(alarm.finding, 200))}." for alarm in report.alarms[:1]]
+    found = [
+        f"{capitalised(shortened(alarm.finding, 200))}." for alarm in report.alarms_by_news[:1]
+    ]
     cleared = "An earlier alarm was cleared." * bool(report.history and not found)
     note = sentences(*found, cleared, note)
     yield Picture("trend", _title(report), note, _describe(report), partial(_trend, report))
@@ -44,7 +47,7 @@ def draw(report: MonitorReport) -> Iterator[Picture]:
 def _describe(report: MonitorReport) -> str:
     span = f"{noun_of(report.rate)} and the evidence of a drift over"
     words = [f"{span} {report.count_text(len(report.batches))}."]
-    for alarm in report.alarms[:3]:
+    for alarm in report.alarms_by_news[:3]:
         name = shortened(report.slices[alarm.slice].name, 80)
         words.append(f"Alarm at {report.batch_text(alarm.raised)} in {name}: {alarm.finding}.")
     return " ".join(words if report.alarms else [*words, "No alarm stands."])
@@ -115,7 +118,7 @@ def _mark_events(report: MonitorReport, rates: Axes, evidence: Axes) -> None:
         for rank, reset in enumerate(report.resets):
             name = "reset" if ax is evidence and not rank else None
             ax.axvline(reset.after + 0.5, color=COLOURS[None], linestyle=":", label=name)
-        for alarm in report.alarms[:1]:
+        for alarm in report.alarms_by_news[:1]:
             name = "drift until the alarm" if ax is evidence else None
             start, end = alarm.began - 0.5, alarm.raised + 0.5
             ax.axvspan(start, end, color=COLOURS["fail"], alpha=0.12, lw=0, label=name)
@@ -124,6 +127,6 @@ def _mark_events(report: MonitorReport, rates: Axes, evidence: Axes) -> None:
 def _title(report: MonitorReport) -> str:
     if not report.alarms:
         return report.calm_text if report.batches else "No period is ripe yet"
-    first = report.alarms[0]
+    first = report.alarms_by_news[0]
     name = shortened(report.slices[first.slice].name, 60)
     return f"Alarm: {name}, from about {report.batch_text(first.began)}"

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from calib_cli.render.figures.fonts import add_fallback_fonts
 from calib_cli.render.figures.style import add_legend, add_title, shortened
+from calib_cli.text import capitalised
 
 
 class Picture(NamedTuple):
@@ -47,7 +48,3 @@ class Picture(NamedTuple):
 
 def sentences(*parts: str) -> str:
     return " ".join(filter(None, parts))
-
-
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from calib_cli.claims.scales import PROBABILITY, Scale
 from calib_cli.inference.checks import STATUS_WORDS, Status
 from calib_cli.maths.arrays import Flags, Floats, Integers
-from calib_cli.render.figures.picture import capitalised
 from calib_cli.render.figures.style import (
     ACCENT,
     BAND,
@@ -30,7 +29,7 @@ from calib_cli.render.figures.style import (
 )
 from calib_cli.render.layouts.common import table_places
 from calib_cli.report.slices import Slices
-from calib_cli.text import counted, level_text, percent, share_places
+from calib_cli.text import capitalised, counted, level_text, percent, share_places
 
 MOST_ROWS = 30
 """More than this cannot be read one by one."""

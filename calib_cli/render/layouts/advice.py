@@ -9,7 +9,7 @@ import numpy as np
 from calib_cli.binding.derived import is_in_time_order, is_period
 from calib_cli.inference.checks import Status
 from calib_cli.io.cells.numbers import number_in
-from calib_cli.io.reshaping.where import Clause
+from calib_cli.io.reshaping.where import Clause, column_of
 from calib_cli.options import OPTIONS
 from calib_cli.render.document import Block
 from calib_cli.render.next_commands import next_command, unused
@@ -45,6 +45,9 @@ def next_step(run: RunInfo, models: Sequence[ModelAudit]) -> Step | None:
         return Step("Next, if the sampling kept every event:", "audit", {"all_events_kept": True})
     if closer := _settle_doubt(model):
         return closer
+    if groups := with_each_series(run):
+        words = "A fault can hide in one series. Next, check each of them:"
+        return Step(words, "audit", {"group": groups})
     if model.status == Status.PASS:
         if _can_search(run, model):
             words = "A fault can hide in a part of the rows. Next, search for one:"
@@ -55,6 +58,13 @@ def next_step(run: RunInfo, models: Sequence[ModelAudit]) -> Step | None:
     else:
         return None
     return Step(words, "monitor", {"state": unused("calib.state")})
+
+
+def with_each_series(run: RunInfo) -> tuple[str, ...]:
+    """The run's groups and its series, unless it has no series or has checked each."""
+    series, groups = run.input.get("series"), run.settings["group"]
+    chosen = series in [*map(column_of, run.settings["where"])]
+    return (*groups, series) if series and series not in groups and not chosen else ()
 
 
 def scores_step(words: str, where: Sequence[str] = ()) -> Step:

@@ -23,9 +23,12 @@ from calib_cli.render.layouts.findings import (
     slice_result,
     worst_first,
 )
-from calib_cli.render.layouts.metric_tables import curve_table, metrics_by_slice, metrics_table
+from calib_cli.render.layouts.horizon_tables import at_each_horizon, by_horizon, main_metrics
+from calib_cli.render.layouts.metric_tables import curve_table, metrics_by_slice
 from calib_cli.render.results import SliceResult
 from calib_cli.report.audit import AuditReport, ModelAudit, RunInfo
+from calib_cli.report.slices import Slices
+from calib_cli.text import percent
 
 _MOST_OTHER_FAILURES = 2
 _MOST_MODELS_IN_FULL = 3
@@ -45,7 +48,8 @@ def layout(report: AuditReport, most_rows: int) -> Iterator[Block]:
         for curve in models[0].curves.values():
             if curve.tabled:
                 yield from curve_table(models[0].spread_out(curve), most_rows)
-        yield metrics_table(overall, models[0].main_metrics)
+        yield from main_metrics(models[0])
+        yield from _two_estimates(overall)
         yield from _subgroup_metrics(models[0], most_rows)
 
 
@@ -55,7 +59,23 @@ def _subgroup_metrics(model: ModelAudit, most_rows: int) -> Iterator[Block]:
     for table in model.tables if len(names) == len(_BY_SUBGROUP) else ():
         by_forecast = table.is_graded or table.title in Binary.features
         if len(table) <= _MOST_SUBGROUPS and not (by_forecast or table.untested):
-            yield metrics_by_slice(table, names, listed(table, most_rows).tolist())
+            for own in at_each_horizon(model, names):
+                yield metrics_by_slice(table, own, listed(table, most_rows).tolist())
+
+
+def _two_estimates(overall: Slices) -> Iterator[Block]:
+    """Under censoring, the rate that is tested is not quite the `event_rate`."""
+    assert overall.measured
+    metric = overall.measured.claims[overall.measured.headline].metric
+    if metric.startswith("event_rate") and metric in overall.metrics:
+        plain, tested = (
+            percent(own.value[0]) for own in (overall.metrics[metric], overall.headline)
+        )
+        if plain != tested:
+            yield note(
+                f"Report event_rate, {plain}: it is the plain Kaplan–Meier or Aalen–Johansen"
+                f" estimate. The tests' {tested} also lets censoring depend on the risk."
+            )
 
 
 def page(report: AuditReport) -> Iterator[Item]:
@@ -106,5 +126,6 @@ def _tables(run: RunInfo, model: ModelAudit, most_rows: int) -> Iterator[Block]:
     tables = sorted(model.tables, key=lambda own: not own.bins_of_group)
     for number, table in enumerate(tables):
         yield from group_table(run, model, table, most_rows, with_overall=not number)
+    yield from by_horizon(model, most_rows)
     yield from table_notes(model)
     yield from discoveries(model)

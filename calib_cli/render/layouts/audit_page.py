@@ -32,6 +32,7 @@ from calib_cli.render.layouts.common import (
     status_text,
 )
 from calib_cli.render.layouts.findings import context, model_answer, other_failures
+from calib_cli.render.layouts.horizon_tables import at_each_horizon, by_horizon
 from calib_cli.render.layouts.metric_tables import curve_table, metrics_by_slice, metrics_table
 from calib_cli.report.audit import AuditReport, ModelAudit, RunInfo
 from calib_cli.report.slices import Slices
@@ -165,6 +166,7 @@ def _model(run: RunInfo, model: ModelAudit, place: int, most_rows: int) -> Itera
         blocks = [rows._replace(anchors=anchors), *notes, FigureSlot(model.name, table.name)]
         status = "fail" if table.findings else None
         yield Section(f"By {table.name}", blocks, True, status, _anchor(place, number))
+    yield Section("By horizon", list(by_horizon(model, _MOST_ROWS)))
     yield from table_notes(model)
     if search := list(discoveries(model)):
         yield Section("Search", search, status="fail" if model.discovered else None)
@@ -172,8 +174,9 @@ def _model(run: RunInfo, model: ModelAudit, place: int, most_rows: int) -> Itera
     yield Section("Metrics", [metrics_table(model.all_slices[0])])
     for table in model.tables:
         order = listed(table, most_rows)[:most_rows].tolist()
-        by_slice = metrics_by_slice(table, model.main_metrics, order)
-        yield Section(f"Metrics by {table.name}", [by_slice], open=False)
+        names = at_each_horizon(model, list(model.main_metrics))
+        by_slice = [metrics_by_slice(table, own, order) for own in names]
+        yield Section(f"Metrics by {table.name}", by_slice, open=False)
     curves = (block for curve in model.curves.values() for block in curve_table(curve, most_rows))
     yield Section("The figures' points", list(in_sections(curves)), open=False)
 

@@ -100,7 +100,8 @@ def table_notes(model: ModelAudit) -> Iterator[Block]:
     if model.overall and "p_value" in model.overall.metrics:
         yield note(
             "The p-value is the binomial test of that row's promise alone. The result beside it"
-            " also allows for the tolerance, and for the number of tests."
+            " also allows for the tolerance, and for the number of tests. --html and --format csv"
+            " add Jeffreys' test."
         )
     yield from _passes_outside_tolerance(model)
     unsure = [table for table in model.tables if (table.status == Status.INCONCLUSIVE).any()]
@@ -108,7 +109,7 @@ def table_notes(model: ModelAudit) -> Iterator[Block]:
         needed = np.concatenate([table.needed[~table.looks_wrong] for table in unsure])
         needed, unit = np.sort(needed[np.isfinite(needed)]), f"{unsure[0].unit}s"
         size = f"; about {needed[len(needed) // 2]:,.0f} would do" if len(needed) else ""
-        yield note(f"A slice that only looks right or wrong has too few {unit} to be sure{size}.")
+        yield note(f"A slice that neither passes nor fails has too few {unit} to be sure{size}.")
 
 
 def _passes_outside_tolerance(model: ModelAudit) -> Iterator[Block]:

@@ -99,9 +99,10 @@ def whole_name(run: RunInfo) -> str:
 def horizon_text(horizon: str, step: str) -> str:
     """A number of steps with their unit, if that is known.
 
-    >>> horizon_text("3", "1 day"), horizon_text("2", "7 days"), horizon_text("2", "")
-    ('3 days', '2 × 7 days', '2')
+    >>> [horizon_text("2", step) for step in ("1 day", "7 days", "3 days", "")]
+    ['2 days', '2 weeks', '2 × 3 days', '2']
     """
+    step = "1 week" if step == "7 days" else step
     if step.startswith("1 "):
         return f"{horizon} {step[2:]}{'s' * (horizon != '1')}"
     return f"{horizon} × {step}" if step else horizon
@@ -158,6 +159,10 @@ def slices_table(
         (Column("events"), counts("total_observed", "{:,.0f}".format)),
         (Column("expected", spare=1), counts("total_expected", "{:,.1f}".format)),
     ]
+    p_values = [
+        (Column("p-value", spare=1), counts("p_value", _p_text)),
+        (Column("Jeffreys", spare=3), counts("p_jeffreys", _p_text)),
+    ]
     columns: list[tuple[Column, Iterable[str]]] = [
         (Column(title, False), (label for label, *_ in rows)),
         (Column("n", spare=2 - has_counts), (f"{table.n[index]:,}" for _, table, index, _ in rows)),
@@ -169,7 +174,7 @@ def slices_table(
             Column("gap", spare=4 if len(set(promises)) > 1 else 1),
             (points(own.value[0] - own.promised[0], places) for own in shown),
         ),
-        *[(Column("p-value", spare=1), counts("p_value", _p_text))] * has_counts,
+        *p_values * has_counts,
         *(
             (Column(header, spare=5 + rank), metric(name))
             for rank, (header, name) in enumerate(display.columns.items())

@@ -71,7 +71,10 @@ def layout(report: CompareReport, most_rows: int) -> Iterator[Block]:
             yield from _by_slice(report, table, brief, most_rows)
         yield from _changes(report, table, cells)
     if hidden:
-        yield note(f"… and {counted(hidden, 'more comparison')}. --format csv or json lists all.")
+        yield note(
+            f"… and {counted(hidden, 'more comparison')}. --format csv or json lists all, and"
+            " --leaderboard FILE.csv writes the first table alone."
+        )
 
 
 def page(report: CompareReport) -> Iterator[Item]:
@@ -85,16 +88,7 @@ def page(report: CompareReport) -> Iterator[Item]:
         yield gate(report)
     else:
         against.insert(0, Paragraph(gate(report).text))
-    legend = (
-        _legend(report, order),
-        "The wis is the weighted interval score." * (report.score == "wis"),
-        "Calibration is the verdict of each model's own audit, which is inconclusive if the"
-        " forecasts are too few to prove a fault or to rule one out.",
-        f"There are {forecasts_text(report)}.",
-        dominant_text(report),
-    )
-    ranking: list[Item] = [_leaderboard(report, order), note(" ".join(filter(None, legend)))]
-    ranking += [FigureSlot(None, most=1), *_parts(report, order)]
+    ranking = [*public_leaderboard(report), FigureSlot(None, most=1), *_parts(report, order)]
     yield Section("Leaderboard", ranking, anchor="leaderboard")
     yield Section(f"Against {report.baseline}", against)
     for table in report.tables[1:]:
@@ -105,6 +99,21 @@ def page(report: CompareReport) -> Iterator[Item]:
     yield Section("Figures", [FigureSlot(None)])
     yield Section("Calibration of each model", [FigureSlot(None, every=True)], open=False)
     yield settings_section(report.run)
+
+
+def public_leaderboard(report: CompareReport) -> list[Block]:
+    """Every model, with a legend for readers who have seen nothing else."""
+    order = report.overall.order(0)
+    legend = (
+        _legend(report, order),
+        "The wis is the weighted interval score." * (report.score == "wis"),
+        "Calibration is the verdict of each model's own audit, which is inconclusive if the"
+        " forecasts are too few to prove a fault or to rule one out.",
+        f"There are {forecasts_text(report)}.",
+        dominant_text(report),
+    )
+    table = _leaderboard(report, order, report.scale_text)
+    return [table, note(" ".join(filter(None, legend)))]
 
 
 def results(report: CompareReport) -> Iterator[SliceResult]:
@@ -135,7 +144,7 @@ def _skill(value: float) -> str:
     return f"{value:.3f}" if value < 10 else number(value)
 
 
-def _leaderboard(report: CompareReport, models: Sequence[int]) -> Table:
+def _leaderboard(report: CompareReport, models: Sequence[int], scale: str = "") -> Table:
     table = report.overall
     skills = [table.relative_skill.at(model, 0) for model in models]
     verdicts = [report.models[model].verdict for model in models]
@@ -155,7 +164,10 @@ def _leaderboard(report: CompareReport, models: Sequence[int]) -> Table:
             Column("share", spare=3 if report.not_shared else 7),
             (_share(table.share[model, 0]) for model in models),
         ),
-        (Column(report.score, spare=1), (number(table.score[model, 0], 4) for model in models)),
+        (
+            Column(report.score + scale, spare=1),
+            (number(table.score[model, 0], 4) for model in models),
+        ),
         *_rates(report, models),
         (Column("calibration", False), results),
         statuses=verdicts,
@@ -253,14 +265,16 @@ def _overview(report: CompareReport, table: Standings, models: Sequence[int]) ->
 
     def cell(model: int, index: int) -> Link:
         reasons = failure_reasons(report, table, model, index)
-        return Link(_skill(skill[model, index]), "", "fail" if reasons else None, reasons)
+        status = "fail" if table.tested.beyond_margin[model, index] else None
+        return Link(_skill(skill[model, index]), "", status, reasons)
 
     slices = [Link(table.names.labels[index]) for index in shown]
     names = [Link(_label(report, model)) for model in models]
-    yield Grid.of(table.names.title, slices, names, [[cell(m, i) for i in shown] for m in models])
+    title = table.names.title.removeprefix("@")
+    yield Grid.of(title, slices, names, [[cell(m, i) for i in shown] for m in models])
     hidden = f" Not shown: {counted(len(table) - most, 'slice')}." if len(table) > most else ""
-    behind = f" ✗ falls behind {report.baseline}, in score or in calibration."
-    yield note(f"Each cell is the relative score there.{behind * bool(table.fails.any())}{hidden}")
+    worse = f" ✗ is proved worse than {report.baseline}." * bool(table.tested.beyond_margin.any())
+    yield note(f"Each cell is the relative score there.{worse}{hidden}")
 
 
 def _chosen(table: Standings, most_rows: int) -> list[Cell]:
@@ -277,7 +291,7 @@ def _chosen(table: Standings, most_rows: int) -> list[Cell]:
 def _changes(report: CompareReport, table: Standings, cells: Sequence[Cell]) -> Iterator[Block]:
     if not cells:
         return
-    title, several = table.names.title, len(report.models) > 2
+    title, several = table.names.title.removeprefix("@"), len(report.models) > 2
     if not title:
         header, labels = "model", [report.names[model] for model, _ in cells]
     elif several:
@@ -295,7 +309,10 @@ def _changes(report: CompareReport, table: Standings, cells: Sequence[Cell]) -> 
         (Column("n", spare=2), (f"{table.shared[cell]:,}" for cell in cells)),
         (Column("change"), (value for value, _, _ in changes)),
         (Column("95% CI", spare=1), spans),
-        (Column("p", spare=3), ("<0.001" if p < 0.001 else number(p, 2) for p in p_values)),
+        (
+            Column("adjusted p", spare=3),
+            ("<0.001" if p < 0.001 else number(p, 2) for p in p_values),
+        ),
         (Column("", False), (_result(table, cell) for cell in cells)),
         statuses=[
             "fail" if table.fails[cell] else {BETTER: "pass"}.get(table.tested.result[cell])

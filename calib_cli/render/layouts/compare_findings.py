@@ -8,7 +8,13 @@ from calib_cli.binding.transform import TRANSFORMABLE
 from calib_cli.inference.checks import Status
 from calib_cli.inference.paired_test import FLOAT_NOISE
 from calib_cli.render.document import Block, Headline, note
-from calib_cli.render.layouts.advice import Step, next_step, scores_step, selecting
+from calib_cli.render.layouts.advice import (
+    Step,
+    next_step,
+    scores_step,
+    selecting,
+    with_each_series,
+)
 from calib_cli.render.layouts.common import input_line, place_text
 from calib_cli.render.layouts.findings import model_answer
 from calib_cli.render.next_commands import next_command
@@ -150,7 +156,8 @@ def _advice(report: CompareReport) -> Iterator[Block]:
         return
     run, model = report.run, report.models[chosen]
     lead = f"No fault is proved in the calibration of {model.name}."
-    step: Step | None = Step("Next, see its audit in full:", "audit", {})
+    by_series = {"group": groups} if (groups := with_each_series(run)) else {}
+    step: Step | None = Step("Next, see its audit in full:", "audit", by_series)
     if model.status == Status.FAIL:
         lead = f"{model.name} is not calibrated: {model_answer(run, model)}."
         step = next_step(run, [model])

@@ -11,7 +11,7 @@ from calib_cli.render.layouts.common import estimate_at, model_noun, place_text,
 from calib_cli.render.results import SliceResult
 from calib_cli.report.audit import ModelAudit, RunInfo
 from calib_cli.report.slices import Doubt, Finding, Slices
-from calib_cli.text import counted, percent, share_places
+from calib_cli.text import capitalised, counted, percent, share_places
 
 
 def worst_first(models: Sequence[ModelAudit]) -> list[ModelAudit]:
@@ -54,7 +54,7 @@ def answer(run: RunInfo, models: Sequence[ModelAudit]) -> str:
 def model_answer(run: RunInfo, model: ModelAudit) -> str:
     if failures := model.failures():
         return failure_text(run, *failures[0])
-    place = "" if _names_slice(model) else _place(run, model)
+    place = "" if model.why_names_slice else _place(run, model)
     several = sum(len(table.doubts) for table in model.tables) > 1
     doubted = f". It looks {'most ' * several}wrong {place}" if place else ""
     if model.status == Status.PASS:
@@ -73,11 +73,6 @@ def _place(run: RunInfo, model: ModelAudit) -> str:
     return _place_of(run, *found)
 
 
-def _names_slice(model: ModelAudit) -> bool:
-    """Whether the reason for an inconclusive verdict is already about a slice."""
-    return model.why_inconclusive.startswith("in ")
-
-
 def context(run: RunInfo, model: ModelAudit) -> Iterator[Paragraph]:
     """What the answer leaves unsaid: a side untested, an overall gap, or why it looks wrong."""
     yield from _untested_side(run, model)
@@ -91,11 +86,11 @@ def context(run: RunInfo, model: ModelAudit) -> Iterator[Paragraph]:
             size = run.settings["tolerance"]
             tolerance = "the tolerance" if size == "auto" else f"the tolerance of {size}"
             reason = f" That is surely off, but not proved to be beyond {tolerance}."
-        elif not is_whole and not _names_slice(model):
+        elif not is_whole and not model.why_names_slice:
             reason = f" That may be chance: there are too few {table.unit}s to prove it."
         text = _finding_text(run, table, index, doubt.finding)
         # The answer has already given the headline rate of all rows.
-        said = "" if is_whole and doubt.is_headline else f"{text[0].upper()}{text[1:]}."
+        said = "" if is_whole and doubt.is_headline else f"{capitalised(text)}."
         if said or reason:
             yield Paragraph(f"{said}{reason}".strip())
 

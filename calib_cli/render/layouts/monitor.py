@@ -17,7 +17,7 @@ from calib_cli.render.layouts.common import input_line, place_text, points, rows
 from calib_cli.render.next_commands import next_command
 from calib_cli.render.results import SliceResult
 from calib_cli.report.monitor import Alarm, Batch, LogStatus, MonitorReport, RecentGap
-from calib_cli.text import UNDEFINED, counted, number, percent, share_places
+from calib_cli.text import UNDEFINED, capitalised, counted, number, percent, share_places
 
 _MOST_ALARMS = 3
 _MOST_TRENDS = 3
@@ -29,11 +29,11 @@ _WIDEST_HEADER = 18
 
 def layout(report: MonitorReport, most_rows: int) -> Iterator[Block]:
     yield _headline(report)
-    for index, alarm in enumerate(report.alarms[:_MOST_ALARMS]):
+    for index, alarm in enumerate(report.alarms_by_news[:_MOST_ALARMS]):
         lead = f"{_finding(report, alarm)}. " if index else ""
         yield Paragraph(lead + _onset(report, alarm))
     if report.alarm:
-        yield from _advice(report, report.alarms[0])
+        yield from _advice(report, report.alarms_by_news[0])
     elif report.recent_gap:
         yield from _unproved(report, report.recent_gap)
     elif len(report.batches) > report.start:
@@ -138,7 +138,7 @@ def _headline(report: MonitorReport) -> Headline:
     if report.alarms:
         others = len(report.alarms) - 1
         more = f" (and {counted(others, 'more alarm')})" if others else ""
-        return Headline(_finding(report, report.alarms[0]) + more, "fail")
+        return Headline(_finding(report, report.alarms_by_news[0]) + more, "fail")
     if report.verdict == "inconclusive":
         return Headline("The log is not being counted", "inconclusive")
     if not report.batches:
@@ -176,7 +176,7 @@ def _finding(report: MonitorReport, alarm: Alarm) -> str:
     monitored = report.slices[alarm.slice]
     place = place_text(monitored.where, monitored.condition)
     text = alarm.finding + (f" {place}" if monitored.where else " overall")
-    return text[0].upper() + text[1:] if monitored.model is None else f"{monitored.model}: {text}"
+    return capitalised(text) if monitored.model is None else f"{monitored.model}: {text}"
 
 
 def _onset(report: MonitorReport, alarm: Alarm) -> str:
@@ -297,8 +297,8 @@ def _trend(report: MonitorReport, places: int) -> Table:
         *range(1, earlier + 1, -(-earlier // _POOLED_ROWS) or 1),
         *range(earlier + 1, count + 1),
     }
-    marks = {alarm.began: "drift began" for alarm in report.alarms[:1]}
-    marks |= {alarm.raised: "ALARM" for alarm in report.alarms[:1]}
+    marks = {alarm.began: "drift began" for alarm in report.alarms_by_news[:1]}
+    marks |= {alarm.raised: "ALARM" for alarm in report.alarms_by_news[:1]}
     if 0 < report.start < count:
         marks.setdefault(report.start + 1, "after reset")
     edges = sorted({*starts, *marks, count + 1})

@@ -307,6 +307,9 @@ def _next_step(report: RecalibrateReport) -> Iterator[Block]:
             reason = "no correction was shown to mend what the audit finds"
         saved = f"Saved to {report.path}, though" if report.path else "Nothing was saved, and"
         yield Paragraph(f"{saved} {reason}.")
+        if any(own.failed and own.check and not own.check.failing[0] for own in report.models):
+            words = "The held-out rows do not show the fault, so it may have passed. To keep watch:"
+            yield from next_command(report, words, "monitor", state=unused("calib.state"))
     elif report.path is None:
         lead = "Nothing was saved. To keep the correction:"
         yield from next_command(report, lead, "recalibrate", save=save)

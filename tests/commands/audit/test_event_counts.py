@@ -44,3 +44,9 @@ def test_the_first_screen_lists_them(calib, tmp_path):
     assert rows["grade"][:6] == ["grade", "n", "events", "expected", "promised", "observed"]
     assert rows["B"][:4] == ["B", "700", "16", "7.7"]
     assert "0.011" in rows["B"]
+
+
+def test_jeffreys_test_is_the_tail_of_the_beta_posterior():
+    posterior = stats.beta(TABLE.defaults + 0.5, TABLE.loans - TABLE.defaults + 0.5)
+    found = [own["metrics"]["p_jeffreys"]["value"] for own in models(TABLE)[0]["groups"]]
+    assert found == pytest.approx(posterior.cdf(TABLE.pd))

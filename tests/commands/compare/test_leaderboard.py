@@ -194,3 +194,27 @@ def test_the_figures():
     base = frame[frame.model == "base"]
     line = next(own for own in figures["scores-over-time"].axes[0].lines if own.get_ls() == "--")
     assert line.get_ydata() == pytest.approx((base.y - base["q0.5"]).abs().groupby(base.ds).mean())
+
+
+def test_the_leaderboard_alone_is_written_in_rank_order(tmp_path):
+    frame = hub().replace({"poor": "=cmd|x", "twin": "<b>[t](u)"})
+    options = {"baseline": "base", "id": "id", "ignore": "w"}
+    report = calib_cli.compare(frame, **options, leaderboard=tmp_path / "board.csv")
+    table = pd.read_csv(tmp_path / "board.csv")
+    assert list(table)[:3] == ["rank", "model", "relative_skill"]
+    assert table["rank"].tolist() == [1, 2, 3, 4, 5]
+    assert table["model"].iloc[-1] == "'=cmd|x"
+    for ours, theirs in {"relative_skill": "relative_skill", report.score: "score"}.items():
+        assert table[ours].tolist() == pytest.approx([own[theirs] for own in report.leaderboard])
+    calib_cli.compare(frame, **options, leaderboard=tmp_path / "board.md")
+    text = (tmp_path / "board.md").read_text()
+    assert sum(line.startswith("|") for line in text.splitlines()) == 2 + len(table)
+    assert "<b>" not in text
+    assert "calib " not in text
+
+
+def test_the_leaderboard_never_replaces_its_input(tmp_path, calib):
+    hub().to_csv(path := tmp_path / "hub.csv", index=False)
+    assert calib("compare", path, "--leaderboard", path).refused("hub.csv")
+    assert calib("compare", path, "--leaderboard", tmp_path / "b.xlsx").refused(".csv or .md")
+    assert len(pd.read_csv(path)) == len(hub())
