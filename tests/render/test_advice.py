@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ import pytest
 import calib_cli
 from tests.render.test_first_screen import RATINGS, events, ratings
 from tests.support.audited import model_of
+
+SAMPLES = Path(__file__).parents[2] / "sample_data"
 
 
 @pytest.fixture(autouse=True)
@@ -56,13 +59,13 @@ def test_a_class_that_is_ruled_out_too_firmly_is_not_called_underconfident():
 
 
 def test_a_backtest_that_passes_is_checked_series_by_series():
-    rows = "sample_data/shops/backtest.csv"
+    rows = SAMPLES / "shops/backtest.csv"
     options = {"model": "AutoETS", "where": "@horizon=1"}
     assert "unique_id" in str(calib_cli.audit(rows, **options)).split("\n\n")[1]
     assert "each of them" not in str(calib_cli.audit(rows, **options, group="unique_id"))
 
 
 def test_a_slice_that_only_shares_the_gap_of_all_rows_does_not_lead():
-    report = calib_cli.audit("sample_data/hub", model="south-seir")
+    report = calib_cli.audit(SAMPLES / "hub", model="south-seir")
     assert "overall" in repr(report)
     assert "south-seir in hub" in report._repr_html_()
