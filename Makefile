@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/python -m pip install
 LOWEST ?= $(VENV)/lowest
 PRODUCERS ?= $(VENV)/producers
 
@@ -10,8 +11,9 @@ PRODUCERS ?= $(VENV)/producers
 demo: $(VENV)/.installed
 	$(BIN)/calib audit sample_data/preds.parquet --group region --plots demo-plots; test $$? -eq 1
 
+# There is a worker for each core, so threads in BLAS or OpenMP would only compete.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n auto --dist loadgroup
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist loadgroup
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 test-lowest:
@@ -51,9 +53,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
+	$(INSTALL) -q -e .
 	touch $@
 
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[$*]'
+	$(INSTALL) -q -e '.[$*]'
 	touch $@
