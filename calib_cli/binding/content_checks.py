@@ -13,10 +13,8 @@ from calib_cli.binding.producers import OUTCOME_NAMES
 from calib_cli.columns.matrix import either
 from calib_cli.errors import CalibError, quoted
 from calib_cli.io.cells.numbers import parse_numbers
-from calib_cli.io.cells.row_errors import ROW
 from calib_cli.io.formats.base import Roles
 from calib_cli.io.names import fold_name
-from calib_cli.io.rows import unique
 from calib_cli.kinds.base import Kind
 from calib_cli.kinds.binary import Binary
 from calib_cli.kinds.distribution import Distribution
@@ -46,7 +44,7 @@ def check_guesses(inputs: Inputs, selected: Selected, plan: Plan) -> None:
         and [*map(fold_name, outcomes)] == ["label"]
         and not (options.observed or options.threshold or inputs.truth)
     )
-    columns = unique([*plan.roles.forecast, *outcomes, ROW])
+    columns = plan.rows.with_places([*plan.roles.forecast, *outcomes])
     head = (family or label) and outcomes and plan.rows.head(columns, _HEAD_ROWS)
     if not head:
         return
@@ -81,7 +79,8 @@ def _ask_about_entry(inputs: Inputs, selected: Selected) -> None:
 
 def _ask_about_exposure(inputs: Inputs, plan: Plan) -> None:
     """To multiply a total by its exposure once more fails a true model."""
-    head = plan.rows.head(unique([*plan.roles.forecast, *plan.roles.outcome, ROW]), _CLAIM_ROWS)
+    columns = plan.rows.with_places([*plan.roles.forecast, *plan.roles.outcome])
+    head = plan.rows.head(columns, _CLAIM_ROWS)
     for kind in plan.models.wide.values():
         if not (head and isinstance(kind, MeanForecast) and kind.outcome):
             continue

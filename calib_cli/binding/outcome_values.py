@@ -13,7 +13,6 @@ from calib_cli.columns.thresholds import parse_thresholds
 from calib_cli.columns.units import UnitConversion
 from calib_cli.errors import CalibError
 from calib_cli.io.cells.numbers import parse_numbers
-from calib_cli.io.cells.row_errors import ROW
 from calib_cli.io.rows import Rows, unique
 from calib_cli.kinds.base import Kind
 from calib_cli.maths.arrays import Floats
@@ -121,7 +120,7 @@ def _agree(unit: str, forecast: float, outcome: float) -> bool:
 def _means(kind: Kind[object], selected: Selected, rows: Rows) -> Floats:
     """Of the forecasts' centres and of the outcomes, over the first rows that have both."""
     sums, count = np.zeros(2), 0
-    for pairs in _pairs(kind, unique([*selected.forecasts, *selected.outcomes, ROW]), rows):
+    for pairs in _pairs(kind, rows.with_places([*selected.forecasts, *selected.outcomes]), rows):
         sums, count = sums + pairs.sum(axis=1), count + pairs.shape[1]
         if count >= _PAIRS_TO_JUDGE:
             break

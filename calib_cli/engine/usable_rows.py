@@ -19,7 +19,7 @@ from calib_cli.io.cells.labels import crossed
 from calib_cli.io.cells.numbers import numbers
 from calib_cli.io.cells.row_errors import ROW, refuse
 from calib_cli.io.cells.text import encode
-from calib_cli.io.rows import BATCH_ROWS, InMemory, Part, Rows, unique
+from calib_cli.io.rows import BATCH_ROWS, InMemory, Part, Rows
 from calib_cli.kinds.base import UsableRows
 from calib_cli.maths.arrays import Flags, Floats, Integers
 from calib_cli.maths.codes import stable_order, starts_of
@@ -69,8 +69,7 @@ class ForecastReader:
     @classmethod
     def of(cls, plan: Plan, more: Sequence[str] = ()) -> "ForecastReader":
         """`more` names columns to read beside those of the plan."""
-        origins = (ROW + name for name in plan.columns if ROW + name in plan.rows.types)
-        columns = unique([*plan.columns, *more, *origins, ROW])
+        columns = plan.rows.with_places([*plan.columns, *more])
         # A batch is split between its models, and each share should still be worth the calls.
         several = plan.models.columns or len(plan.models.wide) > 1
         batch_rows = min(plan.rows.batch_rows(columns) * (2 if several else 1), BATCH_ROWS)

@@ -278,3 +278,10 @@ def judge(
         count = len(models) / share * sum(int((~np.isnan(test.p)).sum()) for test in family)
         judged |= {test: test.conclude(*next(results), count) for test in family}
     return judged
+
+
+def unadjusted_p(checks: Checks, slices: Integers | int) -> Floats:
+    """Each claim's p-value in these slices, with no allowance for other tests."""
+    own = checks.rates.at((slice(None), slices))
+    edges = checks.lowest_kept[:, slices], checks.highest_kept[:, slices]
+    return p_values(own.observed, own.rows_for_gap, *edges, scale=checks.scale)

@@ -7,6 +7,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from calib_cli.io.cells.arrow import plain
+from calib_cli.io.cells.row_errors import ROW
 from calib_cli.maths.arrays import Flags
 
 BATCH_ROWS = 1 << 18
@@ -40,6 +41,11 @@ class Rows:
     ) -> Iterator[pa.RecordBatch]:
         for part in self.parts:
             yield from part.read(columns, batch_rows)
+
+    def with_places(self, columns: Sequence[str]) -> list[str]:
+        """These columns, and those that say where a bad cell of them stands in the files."""
+        joined = (ROW + name for name in columns if ROW + name in self.types)
+        return unique([*columns, *joined, ROW])
 
     def head(self, columns: Sequence[str], count: int = _HEAD_ROWS) -> pa.RecordBatch | None:
         return next(rebatch(self.batches(columns, count), count), None)

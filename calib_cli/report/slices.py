@@ -15,7 +15,7 @@ from calib_cli.claims.estimates import Estimate, Measured
 from calib_cli.claims.slice_curves import curve_around
 from calib_cli.engine.slicers import Where
 from calib_cli.inference.checks import STATUS_WORDS, Checks, Status
-from calib_cli.inference.verdict import p_values
+from calib_cli.inference.verdict import unadjusted_p
 from calib_cli.maths.arrays import Flags, Floats, Integers
 from calib_cli.maths.binomial import TAIL
 from calib_cli.report.evidence import evidence
@@ -175,9 +175,7 @@ class Slices:
         checks, measured = self.checks, self.measured
         if not (checks and measured and self.looks_wrong[index]) or index in self.findings:
             return ""
-        own = checks.rates.at((slice(None), index))
-        edges = checks.lowest_kept[:, index], checks.highest_kept[:, index]
-        p = p_values(own.observed, own.rows_for_gap, *edges, scale=checks.scale)
+        p = unadjusted_p(checks, index)
         outside = {
             claim: chance
             for claim, chance in zip(checks.positions, p.tolist(), strict=True)

@@ -131,3 +131,9 @@ def test_minus_999_is_real_among_other_low_outcomes_or_if_the_codes_are_named():
         return models(rows, **options)[0]["rows"]["used"]
 
     assert (used(1), used(500), used(1, missing="NA")) == (200, 201, 201)
+
+
+def test_a_bad_observation_is_placed_in_its_own_file(tmp_path):
+    truth = GAUGES.astype({"rain": object})
+    truth.loc[12, "rain"] = "trace"
+    refusal(ROWS, "gauges.csv, line 14", truth=save(truth, tmp_path / "gauges.csv"))

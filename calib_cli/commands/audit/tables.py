@@ -16,7 +16,7 @@ from calib_cli.engine.tallies.tally import Tally
 from calib_cli.inference.checks import Checks, Status
 from calib_cli.inference.table_sums import Design, TableSums
 from calib_cli.inference.tolerance import Tolerance
-from calib_cli.inference.verdict import Judged, Rule, TableTest, p_values
+from calib_cli.inference.verdict import Judged, Rule, TableTest, p_values, unadjusted_p
 from calib_cli.kinds.base import Kind
 from calib_cli.maths.arrays import Flags, Floats
 from calib_cli.maths.binomial import TAIL
@@ -151,9 +151,7 @@ def _doubts(
     slices = np.flatnonzero((judged.status == Status.INCONCLUSIVE) & judged.looks_wrong)
     if not len(slices):
         return {}
-    own = checks.rates.at((slice(None), slices))
-    edges = checks.lowest_kept[:, slices], checks.highest_kept[:, slices]
-    p = np.nan_to_num(p_values(own.observed, own.rows_for_gap, *edges, scale=checks.scale), nan=1)
+    p = np.nan_to_num(unadjusted_p(checks, slices), nan=1)
     worst = np.argsort(p.min(axis=0).round(12), kind="stable")[:_MOST_DOUBTS]
     slices, p = slices[worst], p[:, worst]
     only = measured._replace(rates=measured.rates.at((slice(None), slices)))

@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from calib_cli.binding.dependence import FEWEST_VALUES, Dependence, id_keys
 from calib_cli.claims.row_statistics import Proportions, RowStatistic, residuals
+from calib_cli.engine.tallies.sums import NamedSums
 from calib_cli.io.cells.row_errors import ROW
 from calib_cli.kinds.base import UsableRows
-from calib_cli.maths.arrays import Array, Floats, Integers
+from calib_cli.maths.arrays import Floats, Integers
 
 BUCKETS = 1 << 12
 """Ids are hashed into this many buckets. Pooling clusters at random keeps their design effect."""
@@ -27,10 +28,10 @@ class Agreement:
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self._small_tables = {t: size for t, size in enumerate(sizes) if 1 < size <= _MOST_SLICES}
-        self.by_slice: dict[tuple[str, int], Floats] = {}
+        self.by_slice: NamedSums[tuple[str, int]] = NamedSums()
         """By id and small table, a column for each slice: each claim's residuals, and then each
         bucket's rows."""
-        self.by_bucket: dict[str | None, Floats] = {}
+        self.by_bucket: NamedSums[str | None] = NamedSums()
         """By id, or None for time: the rows, each claim's residuals, and their squares."""
         self.ids_seen: dict[str, set[int]] = {}
         self.variogram: Floats | float = 0.0
@@ -70,14 +71,14 @@ class Agreement:
                 rows = np.bincount(bucket * size + codes[table], frequency, BUCKETS * size)
                 totals = [np.bincount(codes[table], row, size) for row in summed]
                 sums = np.vstack([*totals, rows.reshape(BUCKETS, size)])
-                _add_to(self.by_slice, (name, table), sums)
+                self.by_slice.add((name, table), sums)
         if series := candidates.series:
             edges = series.timeline.targets[:: times_per_bucket(len(series.timeline.targets))][1:]
             self._add(None, series.timeline.bins(batch, edges), rows_and_sums)
 
     def _add(self, name: str | None, bucket: Integers, rows: Sequence[Floats | None]) -> None:
-        sums = np.array([np.bincount(bucket, row, BUCKETS) for row in rows])
-        _add_to(self.by_bucket, name, sums)
+        sums = np.array([np.bincount(bucket, row, BUCKETS) for row in rows], np.float64)
+        self.by_bucket.add(name, sums)
 
     def _add_variogram(
         self, residual: Floats, batch: pa.RecordBatch, codes: Sequence[Integers]
@@ -98,22 +99,13 @@ class Agreement:
         self.row_spacing = max(int(np.median(np.abs(np.diff(lines)))), 1) if count > 1 else 1
 
     def merge(self, other: "Agreement") -> None:
-        for name, sums in other.by_bucket.items():
-            _add_to(self.by_bucket, name, sums)
-        for key, sums in other.by_slice.items():
-            _add_to(self.by_slice, key, sums)
+        self.by_bucket.merge(other.by_bucket)
+        self.by_slice.merge(other.by_slice)
         for name, seen in other.ids_seen.items():
             self.ids_seen.setdefault(name, set()).update(seen)
         if np.shape(self.variogram) in ((), np.shape(other.variogram)):
             self.variogram = self.variogram + other.variogram
         self.row_spacing = max(self.row_spacing, other.row_spacing)
-
-
-def _add_to(totals: dict[Any, Floats], key: object, sums: Array) -> None:
-    if key in totals:
-        totals[key] += sums
-    else:
-        totals[key] = sums.astype(float, copy=False)
 
 
 def _is_sorted_by_outcome(residual: Floats, slices: Sequence[Integers]) -> bool:

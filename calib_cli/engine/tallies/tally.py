@@ -22,6 +22,7 @@ from calib_cli.columns.frequencies import count_flagged
 from calib_cli.engine.tallies.agreement import Agreement
 from calib_cli.engine.tallies.life_tables import LifeTable
 from calib_cli.engine.tallies.ordered import OrderedRows
+from calib_cli.engine.tallies.sums import NamedSums
 from calib_cli.maths.arrays import Array, Floats, Integers
 
 Key = tuple[str, str]
@@ -40,18 +41,8 @@ _MOST_CELLS_BY_PERIOD = 1 << 17
 _FEWEST_PERIODS = 4
 
 
-class Sums(dict[Key, Floats]):
+class Sums(NamedSums[Key]):
     """Arrays with a row for each quantity and a column for each cell."""
-
-    def add(self, key: Key, sums: Floats) -> None:
-        if key in self:
-            self[key] += sums
-        else:
-            self[key] = sums
-
-    def merge(self, other: "Sums") -> None:
-        for key, sums in other.items():
-            self.add(key, sums)
 
     def count_rows(self) -> Floats:
         """The number of rows in each cell, whatever their weights."""
