@@ -8,9 +8,8 @@ from typing import Any
 
 from calib_cli.binding.inspection import FileInspector
 from calib_cli.binding.producers import Producer
-from calib_cli.binding.time_columns import member_column
 from calib_cli.columns.selection import TableHeader
-from calib_cli.io.names import fold_name, is_row_index
+from calib_cli.io.names import fold_name, is_row_index, member_column
 
 XARRAY = Producer("xarray", "", {})
 
@@ -21,12 +20,14 @@ def ensemble_options(header: TableHeader, inspector: FileInspector) -> list[Mapp
     member = member_column(names)
     if not member or "id" in given or fold_name(given.get("long", member)) != fold_name(member):
         return []
-    plain = [n for n in inspector.inputs.source.stored if n in names and not header.is_nested(n)]
+    # The members may be lists, as those of a NetCDF file are.
+    listed, stored = header.is_nested(member), inspector.inputs.source.stored
+    alike = [name for name in stored if name in names and header.is_nested(name) == listed]
     typed = names.find(given["samples"]) if "samples" in given else None
-    if member not in plain or ("samples" in given and typed not in plain):
+    if member not in alike or ("samples" in given and typed not in alike):
         return []
-    others = [name for name in plain if name != member and not is_row_index(name)]
-    variables = inspector.varying_by(member, others)
+    others = [name for name in alike if name != member and not is_row_index(name)]
+    variables = others if listed else inspector.varying_by(member, others)
     wanted = [name for name in variables if name == typed]
     if not typed:
         observed = fold_name(given.get("observed", ""))

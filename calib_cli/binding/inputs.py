@@ -51,6 +51,8 @@ def open_inputs(
     hub = as_hub(locations)
     forecasts = hub.forecasts if hub else locations or data
     source = Source(forecasts, options, known, workspace)
+    if member := source.split_members():
+        source = Source(forecasts, replace(options, long=member), known, workspace)
     if not outcomes or (options.truth is None and not hub):
         return Inputs(options, source, None, source.names)
     observations = hub.truth() if hub and options.truth is None else options.truth

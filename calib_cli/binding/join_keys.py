@@ -5,10 +5,10 @@ from collections.abc import Container
 from calib_cli.binding.inputs import Inputs
 from calib_cli.binding.inspection import FileInspector, count_distinct
 from calib_cli.binding.request import Request
-from calib_cli.binding.time_columns import VALID_TIME, TimeColumns, find_time_columns, member_column
+from calib_cli.binding.time_columns import VALID_TIME, TimeColumns, find_time_columns
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.io.formats.base import Roles
-from calib_cli.io.names import Names, fold_name, is_row_index
+from calib_cli.io.names import Names, fold_name, is_row_index, member_column
 from calib_cli.io.rows import unique
 from calib_cli.options import as_flags
 

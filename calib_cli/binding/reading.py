@@ -16,14 +16,13 @@ from calib_cli.binding.time_columns import (
     VALID_TIME,
     TimeColumns,
     find_time_columns,
-    member_column,
 )
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.execution.workspace import Workspace
 from calib_cli.io.cells.nested import is_list, items
 from calib_cli.io.cells.numbers import number_in
 from calib_cli.io.formats.base import Roles
-from calib_cli.io.names import Names, is_row_index
+from calib_cli.io.names import Names, is_row_index, member_column
 from calib_cli.io.reshaping.join import Joined, join
 from calib_cli.io.reshaping.pivot import Pivot, varying_columns
 from calib_cli.io.reshaping.where import Clause, keep_matching

@@ -12,7 +12,7 @@ from calib_cli.binding.inspection import RowInspector
 from calib_cli.errors import CalibError, quoted
 from calib_cli.io.cells.dates import DAY
 from calib_cli.io.column_types import ColumnType, time_type
-from calib_cli.io.names import Names, fold_name
+from calib_cli.io.names import Names, fold_name, member_column
 from calib_cli.io.rows import unique
 from calib_cli.io.source import FILE
 from calib_cli.maths.arrays import Floats, Integers
@@ -33,7 +33,6 @@ _HORIZON_NAMES = (
     *("prediction_timedelta", "forecast_period", "leadtime"),
 )
 _HORIZONS_BESIDE_AN_ORIGIN = ("step", "lead")
-_MEMBER_NAMES = ("member", "realization", "realisation", "ensemble_member", "ensemble")
 _EVERYDAY_NAMES = {"date", "timestamp", "datetime", "date_time", "time", "lead_time"}
 """Orders and bookings have these too, so a number called lead_time beside a date shows nothing."""
 
@@ -81,13 +80,6 @@ def find_time_columns(names: Names, options: InputOptions) -> TimeColumns:
     date = date or rest.without({origin}).first(_DATE_NAMES)
     more = _HORIZONS_BESIDE_AN_ORIGIN if origin and not date else ()
     return TimeColumns(date, origin, rest.first((*_HORIZON_NAMES, *more)), named)
-
-
-def member_column(names: Names) -> str | None:
-    """The column that numbers an ensemble's members. GRIB's name for it is too plain alone."""
-    return names.first(
-        (*_MEMBER_NAMES, *(["number"] if names.first(["step", "valid_time"]) else []))
-    )
 
 
 @dataclass(frozen=True)

@@ -77,3 +77,9 @@ class Names:
         if found := self.find(typed):
             return [found]
         return list(dict.fromkeys(self.require(name, option) for name in typed.split(",")))
+
+
+def member_column(names: Names) -> str | None:
+    """The column that numbers an ensemble's members. GRIB's name for it is too plain alone."""
+    usual = "member", "realization", "realisation", "ensemble_member", "ensemble"
+    return names.first((*usual, *(["number"] if names.first(["step", "valid_time"]) else [])))

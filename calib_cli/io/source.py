@@ -115,7 +115,7 @@ class Source:
         self._date_order = options.date_order
         locations = locate(data, workspace)
         self.files = [location.name for location in locations]
-        self._members = [] if locations else [_File(table_reader(data), "The table", {})]
+        self._members = [] if locations else [_File(table_reader(data, options), "The table", {})]
         for at in locations:
             reader, before = open_reader(at, options, known), self._members[-1:]
             self._members.append(_File(reader, at.name, self._partitions(at), *before))
@@ -150,6 +150,11 @@ class Source:
                     " Save both with the same."
                 )
         return named[0][1] if named else []
+
+    def split_members(self) -> str | None:
+        """The column of members, if files differ in theirs and so may each hold a part of them."""
+        listed = {member.reader.listed_members() for member in self._members}
+        return next(filter(None, listed)).column if len(listed) > 1 else None
 
     def notices(self) -> list[str]:
         """What users should know of the files that were read, such as totals left out."""

@@ -46,6 +46,13 @@ class Unparsed(NamedTuple):
     """Whether `parse` is worth sending to another machine."""
 
 
+class Members(NamedTuple):
+    """A dimension of an array that is read as lists."""
+
+    column: str
+    labels: tuple[Any, ...]
+
+
 class Reader(Protocol):
     """A reader inherits from this, sets `schema` and defines `parts`."""
 
@@ -76,6 +83,10 @@ class Reader(Protocol):
     def class_names(self) -> list[str]:
         """The names of the classes in a list column, if the file has them beside its table."""
         return []
+
+    def listed_members(self) -> Members | None:
+        """The members that each row holds, where --long would give a row for each."""
+        return None
 
     def serial_dates(self) -> list[str]:
         """The columns that were read and seem to hold a spreadsheet's numbers for dates."""

@@ -24,7 +24,7 @@ class Frame(Reader):
         if len({len(values) for _, values in self._columns}) > 1:
             raise CalibError("The columns differ in length. Give each one value for each row.")
         self.schema = pa.schema(
-            (name, _to_arrow(name, _head(values)).type) for name, values in self._columns
+            (name, to_arrow(name, _head(values)).type) for name, values in self._columns
         )
 
     def parts(self, columns: Sequence[str], roles: Roles) -> Iterator[FilePart]:
@@ -38,7 +38,7 @@ class Frame(Reader):
 
 
 def to_table(columns: Mapping[str, Any]) -> pa.Table:
-    return pa.table({name: _to_arrow(name, values) for name, values in columns.items()})
+    return pa.table({name: to_arrow(name, values) for name, values in columns.items()})
 
 
 def _columns(data: Any) -> list[tuple[str, Any]]:
@@ -71,11 +71,11 @@ def _head(values: Any) -> Any:
     return values.iloc[:_SAMPLE_ROWS] if hasattr(values, "iloc") else values[:_SAMPLE_ROWS]
 
 
-def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
+def to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if isinstance(values, np.ndarray) and values.ndim > 1:
-        inner = _to_arrow(name, values.reshape(-1, *values.shape[2:]))
+        inner = to_arrow(name, values.reshape(-1, *values.shape[2:]))
         return pa.FixedSizeListArray.from_arrays(inner, values.shape[1])
     # NaN may stay in floats, where it already means missing, and a scan for it is saved.
     floats = getattr(getattr(values, "dtype", None), "kind", None) == "f"

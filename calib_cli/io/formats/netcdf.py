@@ -1,7 +1,7 @@
-"""NetCDF files and xarray's objects, as the table that `to_dataframe` would give."""
+"""NetCDF files and xarray's objects, as a table."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import product
 from typing import Any
@@ -10,34 +10,43 @@ import numpy as np
 import pyarrow as pa
 
 from calib_cli.errors import CalibError, Limit, quoted
-from calib_cli.io.formats.base import Reader, Roles, Unparsed, streamed
-from calib_cli.io.formats.frames import to_table
+from calib_cli.io.formats.base import Members, Reader, Roles, Unparsed, streamed
+from calib_cli.io.formats.frames import to_arrow
 from calib_cli.io.location import Location
-from calib_cli.io.rows import BATCH_ROWS
+from calib_cli.io.names import Names, member_column
+from calib_cli.io.reshaping.where import column_of
 from calib_cli.maths.arrays import Array
+from calib_cli.options import InputOptions
 
 _FIX = "Check that it is a whole NetCDF file."
+_FEWEST_CELLS, _MOST_CELLS = 1 << 20, 1 << 24
 _UNWRITTEN = 9.9e36
 """NetCDF fills the floats that were never written with 9.969e36, and need not say so."""
 
 
 class LabelledArrays(Reader):
-    """A row for each cell of the largest variable. Smaller ones repeat along what they lack."""
+    """A row for each cell of the largest variable. Smaller ones repeat along what they lack.
 
-    def __init__(self, data: Any, name: str = "The table") -> None:
+    The members of an ensemble stay together as a list, which spares collecting them again.
+    """
+
+    def __init__(self, data: Any, options: InputOptions, name: str = "The table") -> None:
         self._data = data
         with self._opened() as dataset:
             if not dataset.data_vars:
                 raise CalibError(f"{name} has no variables. Is the data in a group within it?")
             largest = max(dataset.data_vars.values(), key=lambda own: (own.size, own.ndim))
-            self._sizes: dict[str, int] = dict(largest.sizes)
             Limit.CELLS.check(largest.size, name, "Select stations or a region first.")
-            names = dict.fromkeys([*self._sizes, *dataset.coords, *dataset.data_vars])
-            fitting = [own for own in names if {*dataset[own].dims} <= self._sizes.keys()]
+            names = dict.fromkeys([*largest.dims, *dataset.coords, *dataset.data_vars])
+            fitting = [own for own in names if {*dataset[own].dims} <= {*largest.dims}]
             bounds = {own.attrs.get("bounds") for own in dataset.variables.values()}
             self._others = [own for own in dataset.data_vars if own not in {*fitting, *bounds}]
-            first = dict.fromkeys(self._sizes, slice(1))
-            self.schema = _table(dataset, fitting, first).schema
+            member = _listed_dimension(Names(map(str, fitting), name), largest.sizes, options)
+            self._sizes = {dim: size for dim, size in largest.sizes.items() if dim != member}
+            self._member = {member: slice(None)} if member else {}
+            self._block_rows = _block_cells(largest, self._sizes) // largest.sizes.get(member, 1)
+            self.schema = self._table(dataset, fitting, dict.fromkeys(self._sizes, slice(1))).schema
+            self._members = member and Members(member, tuple(dataset[member].values.tolist()))
 
     def _opened(self) -> AbstractContextManager[Any]:
         data = self._data
@@ -50,17 +59,32 @@ class LabelledArrays(Reader):
 
     def _batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with self._opened() as dataset:
-            for block in _blocks(self._sizes):
-                yield from _table(dataset, columns, block).to_batches()
+            for block in _blocks(self._sizes, self._block_rows):
+                yield from self._table(dataset, columns, block).to_batches()
+
+    def _table(self, dataset: Any, columns: Sequence[str], block: dict[str, slice]) -> pa.Table:
+        found = {}
+        for name in columns:
+            variable = dataset[name].variable
+            member = self._member if self._member.keys() & {*variable.dims} else {}
+            shape = {d: len(range(dataset.sizes[d])[own]) for d, own in (block | member).items()}
+            cells = _cells(str(name), variable.isel(block, missing_dims="ignore"), shape)
+            for dim in member:
+                cells = pa.FixedSizeListArray.from_arrays(cells, shape[dim])
+            found[str(name)] = cells
+        return pa.table(found)
+
+    def listed_members(self) -> Members | None:
+        return self._members or None
 
     def left_out(self) -> list[str]:
         return [f"the variable {quoted(name)} (other dimensions)" for name in self._others]
 
 
 class NetCdfFile(LabelledArrays):
-    def __init__(self, location: Location, *_: object) -> None:
+    def __init__(self, location: Location, options: InputOptions, *_: object) -> None:
         self._location = location
-        super().__init__(None, location.name)
+        super().__init__(None, options, location.name)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -93,9 +117,24 @@ def _path_or_bytes(location: Location) -> str | bytes:
         return bytes(file.read())
 
 
-def _blocks(sizes: dict[str, int]) -> Iterator[dict[str, slice]]:
-    """Consecutive blocks of about a batch of cells, in the order in which they are stored."""
-    room, cuts = BATCH_ROWS, []
+def _listed_dimension(names: Names, sizes: Mapping[str, int], options: InputOptions) -> str | None:
+    """That of the members, unless an option needs a row for each."""
+    member = member_column(names)
+    chosen = {names.find(column_of(text)) for text in options.where}
+    wanted = member and sizes.get(member, 0) > 1 < len(sizes)
+    return member if wanted and not options.long and member not in chosen else None
+
+
+def _block_cells(variable: Any, sizes: dict[str, int]) -> int:
+    """Where it can, a block spans the file's compressed chunks, so that each is unpacked once."""
+    chunks = variable.encoding.get("preferred_chunks", {})
+    spans = (variable.size * chunks.get(dim, 1) // size for dim, size in sizes.items() if size > 1)
+    return int(np.clip(next(spans, 0), _FEWEST_CELLS, _MOST_CELLS))
+
+
+def _blocks(sizes: dict[str, int], room: int) -> Iterator[dict[str, slice]]:
+    """Consecutive blocks of at most `room` rows."""
+    cuts = []
     for size in reversed(sizes.values()):
         step = max(min(size, room), 1)
         cuts.append([slice(start, start + step) for start in range(0, size, step)])
@@ -103,18 +142,14 @@ def _blocks(sizes: dict[str, int]) -> Iterator[dict[str, slice]]:
     return (dict(zip(sizes, block, strict=True)) for block in product(*reversed(cuts)))
 
 
-def _table(dataset: Any, columns: Sequence[str], block: dict[str, slice]) -> pa.Table:
-    shape = {name: len(range(dataset.sizes[name])[own]) for name, own in block.items()}
-    found = {}
-    for name in columns:
-        variable = dataset[name].variable.isel(block, missing_dims="ignore")
-        # Converting each value once, and repeating it in Arrow, is much quicker for text.
-        cells = to_table({name: _values(variable.values.ravel())})[name]
-        if variable.dims != tuple(shape):
-            places = variable.copy(data=np.arange(variable.size).reshape(variable.shape))
-            cells = cells.take(places.set_dims(shape).values.ravel())
-        found[str(name)] = cells
-    return pa.table(found)
+def _cells(name: str, variable: Any, shape: dict[str, int]) -> pa.Array:
+    """The values in the order of these dimensions, repeated along those that they lack."""
+    if {*variable.dims} == shape.keys():
+        return to_arrow(name, _values(variable.load().transpose(*shape).values.ravel()))
+    # Converting each value once, and repeating it in Arrow, is much quicker for text.
+    places = variable.copy(data=np.arange(variable.size, dtype=np.int32).reshape(variable.shape))
+    cells = to_arrow(name, _values(variable.values.ravel()))
+    return cells.take(places.set_dims(shape).values.ravel())
 
 
 def _values(stored: Array) -> Array:

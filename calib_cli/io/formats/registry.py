@@ -82,12 +82,12 @@ def open_reader(location: Location, options: InputOptions, known: Known) -> Read
     return _reader_class(format.reader)(location, options, known)
 
 
-def table_reader(data: Any) -> Reader:
+def table_reader(data: Any, options: InputOptions) -> Reader:
     """For what is already in memory."""
     if type(data).__module__.startswith("xarray."):
         from calib_cli.io.formats.netcdf import LabelledArrays
 
-        return LabelledArrays(data)
+        return LabelledArrays(data, options)
     return Frame(data)
 
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 import calib_cli
 from calib_cli.io.formats import netcdf
+from calib_cli.options import InputOptions
 from tests.binding.test_ensemble_rows import GAUGES, ROWS
 from tests.support.reading import refusal
 
@@ -33,13 +34,16 @@ def test_each_format(form, right, tmp_path):
 
 
 @pytest.mark.parametrize("cells", [1, 7, 25, 100, 10**6])
-def test_any_block_size_gives_xarrays_own_rows(cells, monkeypatch):
-    monkeypatch.setattr(netcdf, "BATCH_ROWS", cells)
+@pytest.mark.parametrize("long", [None, "member"])
+def test_any_block_size_gives_xarrays_own_rows(long, cells, monkeypatch):
+    monkeypatch.setattr(netcdf, "_MOST_CELLS", cells)
     data = ENSEMBLE.isel(member=[0, 1], init_time=[0, 1]).transpose("station", ..., "member")
     data["limit"] = data["rain"].mean(["member", "init_time"]).T
-    reader = netcdf.LabelledArrays(data.assign_coords(height=2.0))
+    reader = netcdf.LabelledArrays(data.assign_coords(height=2.0), InputOptions(long=long))
     parts = reader.parts(reader.schema.names, None)
     ours = pd.concat([part.parse()[0].to_pandas() for part in parts], ignore_index=True)
+    if not long:
+        ours = ours.explode(["member", "rain"], ignore_index=True).infer_objects()
     theirs = data.assign_coords(height=2.0).to_dataframe(data["rain"].dims).reset_index()
     pd.testing.assert_frame_equal(ours, theirs, check_like=True)
 
@@ -58,6 +62,25 @@ def test_a_file_for_each_run_and_standard_input(tmp_path, calib, monkeypatch):
         monkeypatch.setattr(sys, "stdin", file)
         report = calib("audit", tmp_path, "--truth", "-", "--format", "json").json
     assert report["models"][0]["rows"]["used"] == len(ROWS) // 4
+
+
+@pytest.mark.parametrize("first", [0, [0, 1]])
+def test_members_in_several_files_are_one_ensemble(first, right, tmp_path):
+    ENSEMBLE.sel(member=first).to_netcdf(tmp_path / "control.nc")
+    ENSEMBLE.drop_sel(member=first).to_netcdf(tmp_path / "perturbed.nc")
+    pd.testing.assert_frame_equal(table(tmp_path), right)
+
+
+def test_members_can_be_chosen_and_corrected(tmp_path):
+    def chosen(data):
+        return calib_cli.audit(data, truth=GAUGES, where="member>0").to_frame()
+
+    def corrected(data):
+        report = calib_cli.recalibrate(data, truth=GAUGES, method="offset-spread", force=True)
+        return calib_cli.apply(report, data).to_frame()[[*ROWS]]
+
+    pd.testing.assert_frame_equal(chosen(ENSEMBLE), chosen(ROWS))
+    pd.testing.assert_frame_equal(corrected(ENSEMBLE), corrected(ROWS), check_dtype=False)
 
 
 def test_packed_values_fill_values_and_other_variables(tmp_path):
