@@ -203,6 +203,9 @@ class InputOptions(Options):
     )
 
     missing: Many = option(FILES, "TEXT", "Another spelling of a missing cell. Repeatable.", ())
+    accumulation: Text = option(
+        FILES, "TIME", "NetCDF rain that is a running total: the outcomes' period, as 24h, or none."
+    )
     sheet: Text = option(FILES, "NAME", "The sheet of a workbook.")
     truth_sheet: Text = option(FILES, "NAME", "The sheet of --truth, if both are workbooks.")
     separator: Text = option(FILES, "CHAR", "The CSV separator. Default: found from the header.")
@@ -352,7 +355,7 @@ class RecalibrateOptions(TestOptions):
     method: Text = option(
         CORRECTION,
         "NAME",
-        "Fit this correction, such as additive or isotonic, and not the simplest that works.",
+        "Fit this one, such as additive, ratio or temperature, and not the simplest that works.",
     )
     force: bool = option(CORRECTION, "", "Save the map even if the check finds it harmful.", False)
     holdout: float = option(CORRECTION, "SHARE", "Rows kept back to check the fit on.", 0.3)

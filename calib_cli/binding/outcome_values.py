@@ -11,7 +11,7 @@ from calib_cli.columns.matrix import either
 from calib_cli.columns.outcomes import MISSING_CODES, is_missing_code
 from calib_cli.columns.thresholds import parse_thresholds
 from calib_cli.columns.units import UnitConversion
-from calib_cli.errors import CalibError
+from calib_cli.errors import CalibError, quoted
 from calib_cli.io.cells.numbers import parse_numbers
 from calib_cli.io.rows import Rows, unique
 from calib_cli.kinds.base import Kind
@@ -82,14 +82,15 @@ def with_units(
     units = UnitConversion.parse(options.units) if options.units else likely
     if not (units and selected.outcomes):
         return selected, []
-    both = f"The forecasts seem to be in {units.forecast} and the outcomes in {units.outcome}."
+    ours, theirs = map(quoted, units)
+    both = f"The forecasts' unit seems to be {ours}, and the outcomes' {theirs}."
     if likely and not _is_weather(selected):
         return selected, [f"{both} If so, add --units {units}."]
     if not selected.kind.numeric:
         raise CalibError(f"--units has no use with {selected.kind.name} forecasts. Remove it.")
     _check_thresholds(options, units)
-    notice = f"The outcomes are converted to {units.forecast}, which is the unit of the scores"
-    notice += f"; thresholds are in {units.outcome}." if options.threshold else "."
+    notice = f"The outcomes are converted to {ours}, which is the unit of the scores"
+    notice += f"; thresholds are in {theirs}." if options.threshold else "."
     return (
         selected.with_outcomes(lambda each: each._replace(units=units)),
         [f"{both} {notice} --units same turns that off." if likely else notice],

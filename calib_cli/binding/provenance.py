@@ -32,7 +32,8 @@ def describe(
     kind: Kind[Any],
 ) -> Provenance:
     read: dict[str, Any] = {"files": inputs.source.files}
-    notices = [text for each in (inputs.source, inputs.truth) if each for text in each.notices()]
+    sources = filter(None, (inputs.source, inputs.truth))
+    notices = [text for each in sources for text in each.notices(needed.named)]
     if reshaped.pivot:
         read["identity"] = reshaped.pivot.identity
     if joined := reshaped.joined:

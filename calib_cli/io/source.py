@@ -156,13 +156,15 @@ class Source:
         listed = {member.reader.listed_members() for member in self._members}
         return next(filter(None, listed)).column if len(listed) > 1 else None
 
-    def notices(self) -> list[str]:
-        """What users should know of the files that were read, such as totals left out."""
+    def notices(self, used: Collection[str] = ()) -> list[str]:
+        """What users should know of the files and their `used` columns, such as totals left out."""
         found = (f"{m.name}, {what}" for m in self._members for what in m.reader.left_out())
         shown = list(islice(found, _MOST_NOTICED))
         more = sum(1 for _ in found)
         rest = f"; and {more:,} more" if more else ""
         notices = [f"Not read as data: {'; '.join(shown)}{rest}."] if shown else []
+        changes = (pair for member in self._members for pair in member.reader.changes().items())
+        notices += unique(text for name, text in changes if name in used)
         return notices + [
             f"{quoted(name)} is read as numbers, though it seems to hold a spreadsheet's serial "
             "dates. Format the column as dates, and save the file again."

@@ -120,9 +120,12 @@ class Chooser:
         return next(own for own in unbeaten if own.misfit <= 1.25 * least + 4).method
 
     def _best_of_simplest(self, working: Sequence[_Candidate]) -> Method | None:
-        """Among methods as simple as the first, the score decides. Margins keep their order."""
+        """Among methods as simple as the first, the score decides.
+
+        Margins keep their order. So does a factor, as tariffs are built of factors.
+        """
         first = working[0].method
-        if first is None or first.correction.is_conformal:
+        if first is None or first.correction.is_conformal or first.correction.keeps_total:
             return first
         alike = [own for own in working if own.method and own.method.size == first.size]
         weight = self._rows.totals / self._harm_check.units

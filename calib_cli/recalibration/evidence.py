@@ -39,6 +39,11 @@ def gaps(errors: Errors, rows: CalibrationSet, codes: Integers, slices: int) -> 
     variance = sums(errors.variance, squared)
     same = errors.unit is None and rows.weight is None
     unit = variance if same else sums(errors.variance if errors.unit is None else errors.unit)
+    if errors.overdispersed and errors.unit is not None:
+        within = errors.residual - errors.unit * np.nan_to_num(low / unit)[:, codes]
+        # Fitting a slice's rate uses up about one row of it.
+        spare = sums(errors.variance * (1 - errors.unit / unit[:, codes]).clip(0)).sum(axis=1)
+        variance = variance * np.fmax(sums(within**2).sum(axis=1) / spare, 1)[:, None]
     if rows.cluster is not None:
         effects = np.array([_design_effect(own, rows) for own in errors.residual])
         shares = np.bincount(codes, total, slices) / total.sum()

@@ -159,7 +159,17 @@ class Method:
             if fit is None and own_share[code] >= _LEAST_OWN_SHARE:
                 fit = self._shrunk_fit(rows.take(own), pooled, float(own_share[code]))
             groups[labels[code]] = round(sizes[code]), fit
-        return Fitted(rows.size, overall, groups)
+        return self._balanced(Fitted(rows.size, overall, groups), rows, 1 - own_share)
+
+    def _balanced(self, fitted: Fitted, rows: CalibrationSet, borrowed: Floats) -> Fitted:
+        """Groups without a fit of their own keep the overall one."""
+        if not self.correction.keeps_total:
+            return fitted
+        fits = [fit or fitted.overall for _, fit in fitted.groups.values()]
+        borrowed = borrowed * [fit is not None for _, fit in fitted.groups.values()]
+        moved = self.correction.balanced(fits, rows, self.corrected(rows, fitted), borrowed)
+        pairs = zip(fitted.groups.items(), moved, strict=True)
+        return fitted._replace(groups={label: (n, fit and new) for (label, (n, fit)), new in pairs})
 
     def _evidence(
         self, rows: CalibrationSet, pooled: CalibrationSet, overall: Fit, sizes: Array

@@ -26,7 +26,7 @@ def _block(block: Block) -> str:
     match block:
         case Table() if any(block.remarks):
             remarked = [[*row, own] for row, own in zip(block.rows, block.remarks, strict=True)]
-            return _block(Table([*block.columns, Column("", False)], remarked))
+            return _block(Table([*block.columns, Column("note", False)], remarked))
         case Table():
             rule = ["---:" if column.numeric else ":---" for column in block.columns]
             header = [_text(column.header) for column in block.columns]

@@ -137,7 +137,7 @@ class MonitorReport(RunReport):
     """Every alarm, cleared or not."""
     clustered_by_time: bool
     recent_gap: RecentGap | None = None
-    """Looked for only where no alarm stands."""
+    """In a slice that has raised an alarm, only the batches since then count."""
 
     @property
     def batch(self) -> Batch | None:

@@ -59,7 +59,7 @@ class Check(NamedTuple):
     rows_since: str = ""
     """The start of that period, if the fit and this check then used its rows alone."""
     all_after: ModelAudit | None = None
-    """The audit of all rows once corrected, if they failed and the held-out ones did not."""
+    """The audit of all rows once corrected, if they failed and the held-out ones now do not."""
 
     @property
     def audits(self) -> dict[str, ModelAudit]:
@@ -99,11 +99,17 @@ class Check(NamedTuple):
         if after > before + _MUCH_WORSE * abs(before):
             return NO_HELP
         if failed and not fails:
-            return MENDED if self.after.status == Status.PASS and not after > before else HELPS
+            passes = self.after.status == Status.PASS and not self.still_fails
+            return MENDED if passes and not after > before else HELPS
         if self.failing[1] < self.failing[0] or self.settled or self.gain:
             return HELPS
         better = self.is_needed and not fails and self.looks_better
         return UNCHECKED if better or self._is_promising or self.clears_all else NO_HELP
+
+    @property
+    def still_fails(self) -> bool:
+        """Whether the held-out rows, or all rows together, fail once corrected."""
+        return any(own and own.status == Status.FAIL for own in (self.after, self.all_after))
 
     @property
     def clears_all(self) -> bool:

@@ -21,6 +21,7 @@ from calib_cli.maths.binomial import TAIL
 from calib_cli.report.evidence import evidence
 
 _CHUNK = 2048
+_DURATION = re.compile(r"[\d.]+ (minute|hour|day)s?")
 _BANDED = re.compile(r"(.+):-?[\d.]+(?:,-?[\d.]+)*")
 
 
@@ -193,6 +194,11 @@ class Slices:
         bands = [BAND in claim.tag for claim in self.measured.claims]
         shares = self.measured.rates.share[bands]
         return any(bands) and bool(np.allclose(shares, shares.round()))
+
+    @cached_property
+    def are_durations(self) -> bool:
+        """Whether the slices are lengths of time, as the lead times of a column `step` are."""
+        return all(map(_DURATION.fullmatch, self.labels))
 
     def worst_first(self) -> Integers:
         return np.lexsort((-self.severity.round(9), self.status != Status.FAIL))

@@ -88,3 +88,16 @@ def test_an_archive_is_corrected_into_an_archive(tmp_path):
         np.testing.assert_allclose(written["logits"], 3 * logits / temperature)
         np.testing.assert_array_equal(written["labels"], labels)
         np.testing.assert_array_equal(written["classes"], classes)
+
+
+def test_forecasts_that_still_fail_over_all_rows_are_not_called_mended():
+    rng = np.random.default_rng(0)
+    logit = rng.normal(0, 2, 12_000)
+    # No straight line mends the bump, which the few held-out rows cannot show.
+    true = logit / 2 + 0.9 * (abs(logit) < 0.5)
+    rows = {"p": 1 / (1 + np.exp(-logit)), "y": rng.random(12_000) < 1 / (1 + np.exp(-true))}
+    report = calib_cli.recalibrate(rows, method="logistic", holdout=0.08)
+    check = report.models[0].check
+    assert (check.before.verdict, check.after.verdict) == ("fail", "pass")
+    assert report.effect == "helps"
+    assert "Once corrected they still fail" in " ".join(str(report).split())

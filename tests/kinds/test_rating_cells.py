@@ -40,3 +40,10 @@ def test_a_correction_mends_the_factor(seed):
     fixed = calib_cli.apply(report, rows).to_frame()
     factors = (fixed["rate"] / rows["rate"]).groupby(rows["age"]).mean()
     assert factors.tolist() == pytest.approx([1.5, 1, 1, 1], rel=0.12)
+
+
+def test_a_correction_by_group_keeps_the_total():
+    rows, options = rating_cells(np.random.default_rng(0), first=1.3, claims=1500)
+    report = calib_cli.recalibrate(rows, **options | {"group": "age"}, method="ratio", force=True)
+    fixed = calib_cli.apply(report, rows).to_frame()
+    assert fixed["rate"] @ rows["exposure"] == pytest.approx(rows["y"].sum())

@@ -15,6 +15,7 @@ from calib_cli.report.slices import Slices
 from calib_cli.text import counted
 
 _WRONG = "it looks wrong, but that cannot be proved"
+_PART_WRONG = "a part of the forecasts looks wrong, but that cannot be proved"
 _RIGHT = "it looks right, but that cannot be confirmed"
 _UNCLEAR = "a gap of that size cannot be told from chance"
 
@@ -54,6 +55,8 @@ def why_inconclusive(
         assert overall.status[0] == Status.INCONCLUSIVE
         table, measured, index = overall, whole, 0
         lead = _WRONG if overall.looks_wrong[0] else _UNCLEAR if overall.strays(0) else _RIGHT
+        if overall.other_doubt(0):
+            lead = _PART_WRONG
     found = _obstacle(table, measured, index, options)
     return found._replace(text=lead + found.text, names_slice=table is not overall)
 

@@ -52,7 +52,7 @@ class Result(NamedTuple):
             history=state.alarms,
             clustered_by_time=any(check.horizon is not None for check in state.checks),
         )
-        report.recent_gap = None if report.alarm else recent_gap(state, report.trends)
+        report.recent_gap = recent_gap(state, report.trends)
         return report
 
     def _late_notice(self) -> list[str]:

@@ -214,8 +214,8 @@ class _Recalibration:
     def _mending(self, model: Model, source: ModelRows) -> tuple[Recalibrated, Check | None]:
         """A correction for forecasts that fail the audit of all rows.
 
-        The held-out rows may be too few to show that fault, and so whether it is gone. Then all
-        rows are audited as corrected, and if they still fail, richer corrections are tried.
+        The held-out rows may be too few to show that fault, or what is left of it. So all rows
+        are audited as corrected, and if they still fail, richer corrections are tried.
         """
         corrections = candidates(source.spec, self.options.method, self.level)
         tries: list[tuple[Recalibrated, Check | None]] = []
@@ -226,7 +226,7 @@ class _Recalibration:
                 if not tries:
                     raise
                 break
-            if not (found.method and check) or check.effect == HARMS or check.failing[0]:
+            if not (found.method and check) or check.effect == HARMS or check.failing[1]:
                 tries.append((found, check))
                 break
             values = found.method.corrected(source.rows, found.fitted)

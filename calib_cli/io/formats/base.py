@@ -84,6 +84,10 @@ class Reader(Protocol):
         """The names of the classes in a list column, if the file has them beside its table."""
         return []
 
+    def changes(self) -> dict[str, str]:
+        """A notice for each column whose values are not read as they are stored."""
+        return {}
+
     def listed_members(self) -> Members | None:
         """The members that each row holds, where --long would give a row for each."""
         return None

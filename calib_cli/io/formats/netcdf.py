@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from calib_cli.errors import CalibError, Limit, quoted
+from calib_cli.io.formats.accumulation import accumulation_of
 from calib_cli.io.formats.base import Members, Reader, Roles, Unparsed, streamed
 from calib_cli.io.formats.frames import to_arrow
 from calib_cli.io.location import Location
@@ -41,6 +42,8 @@ class LabelledArrays(Reader):
             fitting = [own for own in names if {*dataset[own].dims} <= {*largest.dims}]
             bounds = {own.attrs.get("bounds") for own in dataset.variables.values()}
             self._others = [own for own in dataset.data_vars if own not in {*fitting, *bounds}]
+            totals = {own: accumulation_of(dataset[own], options.accumulation) for own in fitting}
+            self._totals = {own: found for own, found in totals.items() if found}
             member = _listed_dimension(Names(map(str, fitting), name), largest.sizes, options)
             self._sizes = {dim: size for dim, size in largest.sizes.items() if dim != member}
             self._member = {member: slice(None)} if member else {}
@@ -68,11 +71,18 @@ class LabelledArrays(Reader):
             variable = dataset[name].variable
             member = self._member if self._member.keys() & {*variable.dims} else {}
             shape = {d: len(range(dataset.sizes[d])[own]) for d, own in (block | member).items()}
-            cells = _cells(str(name), variable.isel(block, missing_dims="ignore"), shape)
+            if total := self._totals.get(name):
+                variable = total.amounts(variable, block)
+            else:
+                variable = variable.isel(block, missing_dims="ignore")
+            cells = _cells(str(name), variable, shape)
             for dim in member:
                 cells = pa.FixedSizeListArray.from_arrays(cells, shape[dim])
             found[str(name)] = cells
         return pa.table(found)
+
+    def changes(self) -> dict[str, str]:
+        return {name: own.notice(name) for name, own in self._totals.items()}
 
     def listed_members(self) -> Members | None:
         return self._members or None

@@ -50,6 +50,8 @@ class Errors(NamedTuple):
     """How much higher the residual is if an outcome on a bound counts as a hit."""
     unit: Floats | None = None
     """What the tolerance is a share of, if not the variance."""
+    overdispersed: bool = False
+    """Whether the variance may be larger by a common factor, which the residuals must show."""
 
     @classmethod
     def of_hits(
@@ -64,7 +66,9 @@ class Errors(NamedTuple):
     @property
     def first(self) -> "Errors":
         """Only the headline claim."""
-        return Errors(self.score, *(own if own is None else own[:1] for own in self[1:]))  # type: ignore[arg-type]
+        ties, unit = (own if own is None else own[:1] for own in (self.ties, self.unit))
+        residual, variance = self.residual[:1], self.variance[:1]
+        return self._replace(residual=residual, variance=variance, ties=ties, unit=unit)
 
     def trend(self, x: Floats) -> "Errors":
         """The claims that the residuals neither rise nor fall with x. A gap's size is per unit."""
@@ -74,7 +78,7 @@ class Errors(NamedTuple):
         if self.ties is not None:
             residual, ties = residual + np.minimum(x, 0) * self.ties, np.abs(x) * self.ties
         unit = None if self.unit is None else self.unit * x**2
-        return Errors(self.score, residual, self.variance * x**2, ties, unit)
+        return self._replace(residual=residual, variance=self.variance * x**2, ties=ties, unit=unit)
 
 
 class Fits:
@@ -117,6 +121,8 @@ class Correction(ABC):
     """Whether its values are probabilities, on whichever scale those were written."""
     takes_draws: ClassVar[bool] = False
     """Whether a forecast may have any number of values."""
+    keeps_total: ClassVar[bool] = False
+    """Whether it has a way to be `balanced`."""
     is_default: bool = False
     """Whether it goes before simpler corrections where the rows are too few to choose on."""
     new_column: ClassVar[str] = ""
@@ -128,6 +134,12 @@ class Correction(ABC):
     @abstractmethod
     def fit(self, rows: CalibrationSet) -> Fit:
         """Estimate the parameters, or raise `TooFewError`."""
+
+    def balanced(
+        self, fits: Sequence[Fit], rows: CalibrationSet, corrected: Floats, borrowed: Floats
+    ) -> Sequence[Fit]:
+        """Each group's fit, moved to keep a total. `borrowed` is the share that is not its own."""
+        return fits
 
     def exposure(self, rows: CalibrationSet) -> Floats:
         """How much each row counts for in a fit."""

@@ -1,5 +1,7 @@
 """Corrections of an expected value. The outcome has two rows: the total, and the exposure."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from calib_cli.claims.moments import FEWEST_EVENTS
@@ -21,8 +23,6 @@ from calib_cli.text import number
 _OF_MEAN, _OF_DEVIATION = 0.25, 0.5
 """Units in which half of an audit's tolerance is about 0.1, as it is for log odds."""
 _FEWEST_CELLS = 3
-_MEDIAN_SQUARE = 0.455
-"""The median square of a standard normal."""
 
 
 class _MeanCorrection(Correction):
@@ -42,9 +42,9 @@ class _MeanCorrection(Correction):
             score, unit = poisson_deviance(y, expected), _OF_MEAN * expected
             usual = expected * squares.sum() / expected.sum()
             if _are_cells(outcome):
-                # A group's wrong rate would pass for spread in a mean of squares.
-                dispersion = max(np.median(squares / expected) / _MEDIAN_SQUARE, 1)
-                squares, usual = dispersion * y, dispersion * expected
+                # A group's wrong rate would pass for spread in its squares.
+                variance = (y + expected)[None] / 2
+                return Errors(score, residual[None], variance, unit=unit[None], overdispersed=True)
         else:
             score, usual = squares, np.full(len(y), squares.mean())
             unit = _OF_DEVIATION * np.sqrt(usual)
@@ -87,6 +87,7 @@ class PowerLaw(_MeanCorrection):
     """
 
     positive = ("factor", "power")
+    keeps_total = True
 
     def __init__(self, spec: ForecastSpec, free_slope: bool) -> None:
         super().__init__(spec)
@@ -108,6 +109,23 @@ class PowerLaw(_MeanCorrection):
         power = fits.by_row("power", codes) if self._free_slope else 1
         moved = fits.by_row("factor", codes) * np.abs(values) ** power
         return self.spec.support.confine(np.where(values > 0, moved, values), values)
+
+    def balanced(
+        self, fits: Sequence[Fit], rows: CalibrationSet, corrected: Floats, borrowed: Floats
+    ) -> Sequence[Fit]:
+        """What borrowing takes from the total is given back by the groups that borrow most.
+
+        Bühlmann and Straub (1970), "Glaubwürdigkeit für Schadensätze", keep a book in balance so.
+        """
+        expected = np.bincount(rows.group, self.exposure(rows) * corrected[0], len(fits))
+        observed = (rows.totals * rows.outcome[0])[rows.values[0] > 0].sum()
+        if not borrowed @ expected > 0:
+            return fits
+        change = np.clip((observed - expected.sum()) / (borrowed @ expected), -0.5, 0.5)
+        factors = (
+            fit["factor"] * (1 + change * own) for fit, own in zip(fits, borrowed, strict=True)
+        )
+        return [{**fit, "factor": factor} for fit, factor in zip(fits, factors, strict=True)]
 
     def describe(self, fit: Fit) -> str:
         power = f", power {span(fit['power'], number)}" if self._free_slope else ""

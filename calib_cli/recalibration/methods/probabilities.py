@@ -1,5 +1,7 @@
 """Corrections of one probability: that of an event, or of the top label being right."""
 
+from typing import Any
+
 import numpy as np
 
 from calib_cli.columns.prob_scale import LARGEST_BELOW_ONE, ProbScale
@@ -52,8 +54,9 @@ def _logistic_line(logits: Floats, event: Array, weight: Floats | None) -> tuple
 def with_slope_claims(errors: Errors, promised: Floats) -> Errors:
     """Add the claims that the residuals do not rise or fall with the logit of each promise."""
     trends = errors.trend(logit(np.clip(promised, _SUREST, 1 - _SUREST)))
-    pairs = zip(errors[1:], trends[1:], strict=True)
-    return Errors(errors.score, *(a if a is None else np.vstack([a, b]) for a, b in pairs))  # type: ignore[arg-type,list-item]
+    names = (n for n in ("residual", "variance", "ties", "unit") if getattr(errors, n) is not None)
+    both: dict[str, Any] = {n: np.vstack([getattr(errors, n), getattr(trends, n)]) for n in names}
+    return errors._replace(**both)
 
 
 class _BinaryCorrection(Correction):

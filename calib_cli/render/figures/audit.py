@@ -156,7 +156,7 @@ def _plan(model: ModelAudit, alone: bool = True) -> list[Picture]:
 def _is_ordered(table: Slices) -> bool:
     """Whether its slices are bins of a feature, horizons or periods of time."""
     in_time = is_in_time_order(table.title) and len(table.where[0]) == 1
-    return table.positions is not None or in_time
+    return table.positions is not None or in_time or table.are_durations
 
 
 def _faults(model: ModelAudit, curves: Sequence[Picture]) -> list[Picture]:

@@ -25,10 +25,11 @@ from calib_cli.render.figures.style import (
 )
 from calib_cli.render.layouts.horizon_tables import MOST_SIDE_BY_SIDE
 from calib_cli.report.audit import ModelAudit
-from calib_cli.report.slices import Slices
+from calib_cli.report.slices import Slices, banded_column
 from calib_cli.text import counted
 
 _MOST_PANELS = 12
+_FEWEST_IN_A_POINT = 5
 _PANEL_INCHES = 2.8
 
 
@@ -64,15 +65,24 @@ def _curves_of(
     some = f"{len(curves)} of the {counted(len(table), 'slice')} are shown."
     edges = max(map(scale_note, [whole, *curves.values()]))
     described = (f"{shortened(table.condition(i), 60)}: {describe(c)}" for i, c in curves.items())
+    column = banded_column(table.title)
+    by = f"range of {column}" if column else table.title.removeprefix("@")
     title = f"Reliability{when}" if when else whole.title
     yield Picture(
         name=f"{title.lower()} in each {table.title}",
-        title=f"{title} in each {table.title.removeprefix('@')}",
+        title=f"{title} in each {by}",
         note=sentences(some * (len(curves) < len(table)), edges),
         description=sentences(*described),
         draw=partial(_draw, table, curves, whole),
         table=table.title,
     )
+
+
+def _without_strays(curve: Curve) -> Curve:
+    """A point of one or two rows among many can lie anywhere, and would drag the line there."""
+    if curve.n is None or np.nanmax(curve.n, initial=0) < 10 * _FEWEST_IN_A_POINT:
+        return curve
+    return curve._replace(observed=np.where(curve.n < _FEWEST_IN_A_POINT, np.nan, curve.observed))
 
 
 def _draw(table: Slices, curves: Mapping[int, Curve], whole: Curve, room: float) -> Figure:
@@ -91,7 +101,7 @@ def _draw(table: Slices, curves: Mapping[int, Curve], whole: Curve, room: float)
         else:
             frame.draw(ax, own)
             draw_points(ax, frame, whole._replace(low=unknown, high=unknown), "all rows", CONTEXT)
-            draw_points(ax, frame, own, name, colour)
+            draw_points(ax, frame, _without_strays(own), name, colour)
         size = f"n={table.n[index]:,}" + ", fails" * bool(fails)
         ax.set_title(f"{label(table.condition(index).removeprefix('@'), 22)}\n{size}", fontsize=9)
         ax.tick_params(labelsize=8)

@@ -51,7 +51,7 @@ def overall_table(run: RunInfo, model: ModelAudit) -> Table:
 
 
 def _has_ordered_labels(table: Slices) -> bool:
-    is_number = table.has_bins or table.title == HORIZON
+    is_number = table.has_bins or table.title == HORIZON or table.are_durations
     return is_number or table.positions is not None or bool(banded_column(table.title))
 
 
@@ -100,8 +100,8 @@ def table_notes(model: ModelAudit) -> Iterator[Block]:
     if model.overall and "p_value" in model.overall.metrics:
         yield note(
             "The p-value is the binomial test of that row's promise alone. The result beside it"
-            " also allows for the tolerance, and for the number of tests. --html and --format csv"
-            " add Jeffreys' test."
+            " also allows for the tolerance, and for the number of tests. Jeffreys' test"
+            " is shown if there is room, and is always in --html and --format csv."
         )
     yield from _passes_outside_tolerance(model)
     unsure = [table for table in model.tables if (table.status == Status.INCONCLUSIVE).any()]

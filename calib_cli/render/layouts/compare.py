@@ -113,6 +113,11 @@ def public_leaderboard(report: CompareReport) -> list[Block]:
         dominant_text(report),
     )
     table = _leaderboard(report, order, report.scale_text)
+    ranks = (str(report.overall.rank[model, 0] or UNDEFINED) for model in order)
+    rows = [[name, rank, *rest] for rank, (name, *rest) in zip(ranks, table.rows, strict=True)]
+    table = table._replace(
+        columns=[table.columns[0], Column("rank"), *table.columns[1:]], rows=rows
+    )
     return [table, note(" ".join(filter(None, legend)))]
 
 

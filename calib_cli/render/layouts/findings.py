@@ -78,6 +78,7 @@ def context(run: RunInfo, model: ModelAudit) -> Iterator[Paragraph]:
     yield from _untested_side(run, model)
     if model.status == Status.FAIL:
         yield from _overall_gap(run, model)
+        yield from _small_gaps(run, model)
     elif found := model.doubt():
         table, index = found
         doubt, is_whole = table.doubts[index], table is model.overall
@@ -132,6 +133,16 @@ def _overall_gap(run: RunInfo, model: ModelAudit) -> Iterator[Paragraph]:
         figures += f"; O/E {value / promised:.2f}" * (promised != 1)
     rows = "the rows kept" if run.settings["where"] else "all rows"
     yield Paragraph(f"Over {rows}, {model.summary} ({figures}).")
+
+
+def _small_gaps(run: RunInfo, model: ModelAudit) -> Iterator[Paragraph]:
+    """Rare errors can be far off in their odds, yet too few to matter to a classifier's user."""
+    shown = (table.shown([*table.findings]) for table in model.all_slices if table.findings)
+    if run.kind == "multiclass" and all((abs(s.value - s.promised) < 0.01).all() for s in shown):
+        yield Paragraph(
+            "Every gap that fails is under one point. If that is too small to matter, add"
+            " --tolerance 0.01."
+        )
 
 
 def failure_text(run: RunInfo, table: Slices, index: int) -> str:

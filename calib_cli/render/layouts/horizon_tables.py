@@ -6,6 +6,8 @@ import numpy as np
 
 from calib_cli.claims.claim import BY_HORIZON
 from calib_cli.inference.checks import STATUS_WORDS, Status
+from calib_cli.inference.verdict import unadjusted_p
+from calib_cli.maths.binomial import TAIL
 from calib_cli.render.document import Block, Column, Table
 from calib_cli.render.layouts.audit_tables import listed
 from calib_cli.render.layouts.common import estimate_at, span, table_places
@@ -30,26 +32,28 @@ def by_horizon(model: ModelAudit, most_rows: int) -> Iterator[Table]:
     rows, statuses = [], []
     for name, claim, table, index in cells:
         assert table.measured
-        value, low, high = estimate_at(table.measured.estimate(claim), index)
+        value, low, high = estimate_at(table.metrics[f"event_rate@{name}"], index)
         promised, status = table.measured.rates.promised[claim, index], _status(table, claim, index)
         ratio = table.metrics[f"observed_over_expected@{name}"].value[index]
         rates = percent(promised, places), percent(value, places), span(low, high, places)
         result = _RESULTS.get(status, "not tested")
         rows.append([name, table.condition(index), *rates, number(ratio), result])
         statuses.append(STATUS_WORDS[status])
-    numbers = Column("promised"), Column("observed"), Column("95% CI", spare=2)
+    numbers = Column("promised"), Column("event_rate"), Column("95% CI", spare=2)
     columns = Column("horizon", False), Column("", False), *numbers, Column("O/E", spare=1)
     yield Table([*columns, Column("", False)], rows, statuses)
 
 
 def _status(table: Slices, claim: int, index: int) -> Status:
-    """A horizon fails if any of its bands does. Otherwise it has the result of all its rows."""
+    """The result of all of a horizon's rows, unless one of its bands fails or looks wrong."""
     checks, measured = table.checks, table.measured
     if not (checks and measured) or claim not in checks.positions:
         return Status.NONE
-    family = measured.find(BY_HORIZON, measured.claims[claim].tag[1])
-    if (checks.status[np.isin(checks.positions, family), index] == Status.FAIL).any():
+    own = np.isin(checks.positions, measured.find(BY_HORIZON, measured.claims[claim].tag[1]))
+    if (checks.status[own, index] == Status.FAIL).any():
         return Status.FAIL
+    if table.looks_wrong[index] and (unadjusted_p(checks, index)[own] < 2 * TAIL).any():
+        return Status.INCONCLUSIVE
     return Status(checks.status[list(checks.positions).index(claim), index])
 
 

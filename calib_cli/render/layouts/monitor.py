@@ -31,8 +31,10 @@ def layout(report: MonitorReport, most_rows: int) -> Iterator[Block]:
     yield _headline(report)
     for index, alarm in enumerate(report.alarms_by_news[:_MOST_ALARMS]):
         lead = f"{_finding(report, alarm)}. " if index else ""
-        yield Paragraph(lead + _onset(report, alarm))
+        yield Paragraph(lead + _onset(report, alarm) + ("" if index else _scope(report, alarm)))
     if report.alarm:
+        if gap := report.recent_gap:
+            yield Paragraph(f"More recently: {_gap_text(report, gap)}.")
         yield from _advice(report, report.alarms_by_news[0])
     elif report.recent_gap:
         yield from _unproved(report, report.recent_gap)
@@ -147,15 +149,19 @@ def _headline(report: MonitorReport) -> Headline:
         kept = report.count_text(len(report.batches))
         return Headline(f"Reset: no alarm stands, and the history of {kept} is kept")
     if gap := report.recent_gap:
-        monitored, places = report.slices[gap.slice], share_places(gap.promised)
-        place = f" {place_text(monitored.where, monitored.condition)}" if monitored.where else ""
-        return Headline(
-            f"No alarm yet, but {percent(gap.observed, places)} {report.rate} since "
-            f"{report.batch_text(gap.began)}{place}, against {percent(gap.promised, places)} "
-            f"promised{f' by {monitored.model}' if monitored.model else ''}"
-        )
+        return Headline(f"No alarm yet, but {_gap_text(report, gap)}")
     # A monitor can prove a fault and never its absence, so it shows the rate in place of a pass.
     return Headline(report.calm_text + _furthest_rate(report))
+
+
+def _gap_text(report: MonitorReport, gap: RecentGap) -> str:
+    monitored, places = report.slices[gap.slice], share_places(gap.promised)
+    place = f" {place_text(monitored.where, monitored.condition)}" if monitored.where else ""
+    return (
+        f"{percent(gap.observed, places)} {report.rate} since {report.batch_text(gap.began)}"
+        f"{place}, against {percent(gap.promised, places)}"
+        f" promised{f' by {monitored.model}' if monitored.model else ''}"
+    )
 
 
 def _furthest_rate(report: MonitorReport) -> str:
@@ -186,6 +192,13 @@ def _onset(report: MonitorReport, alarm: Alarm) -> str:
     source = ", ".join([began.name, *began.where, f"run {_time(began.time)} UTC"])
     by = "That batch" if alarm.raised == alarm.began else f"Batch {alarm.raised:,}"
     return f"It began at about batch {alarm.began:,} ({source}). {by} raised the alarm."
+
+
+def _scope(report: MonitorReport, alarm: Alarm) -> str:
+    """Which rows the alarm's rate is about, where that is not plain."""
+    at = ", at the horizons that show it best" * report.clustered_by_time
+    is_old = alarm.raised < len(report.batches)
+    return f" The rate above is that of this stretch{at}." if is_old or at else ""
 
 
 def _batch_line(report: MonitorReport, given: Sequence[Batch]) -> str:

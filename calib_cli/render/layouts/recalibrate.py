@@ -42,7 +42,7 @@ from calib_cli.report.slices import Slices
 from calib_cli.text import UNDEFINED, counted, level_text, number, percent, share_places
 
 _MOST_MODELS_IN_FULL = 4
-_OPENING = ("encoding", "sheet", "separator", "decimal", "missing", "date_order")
+_OPENING = ("encoding", "sheet", "separator", "decimal", "missing", "date_order", "accumulation")
 
 
 def layout(report: RecalibrateReport, most_rows: int) -> Iterator[Block]:
@@ -87,7 +87,7 @@ def _answer(model: ModelCorrection) -> str:
     check, name = model.check, f"The {model.tried} correction"
     if model.method == UNCHANGED:
         if check and check.effect == HARMS:
-            return f"Left unchanged: a correction {_effect(check, model.failed)}"
+            return f"Left unchanged: a correction did harm on the held-out rows: {_harm(check)}"
         if model.tried:
             return "Left unchanged: a correction does not help in the latest period"
         if model.failed or (check and check.is_needed):
@@ -98,8 +98,16 @@ def _answer(model: ModelCorrection) -> str:
     return f"{name} {_effect(check, model.failed)}"
 
 
+def _verdicts(check: Check) -> str:
+    return f"{check.before.verdict} before, {check.after.verdict} after"
+
+
+def _harm(check: Check) -> str:
+    return check.harm or _verdicts(check)
+
+
 def _effect(check: Check, all_failed: bool) -> str:
-    verdicts = f"{check.before.verdict} before, {check.after.verdict} after"
+    verdicts = _verdicts(check)
     failed, fails = (audit.status == Status.FAIL for audit in check.audits.values())
     before, after = check.scores
     if check.effect == MENDED:
@@ -111,7 +119,7 @@ def _effect(check: Check, all_failed: bool) -> str:
         if failed or check.settled:
             return (
                 "helps, but the forecasts still fail"
-                if fails
+                if check.still_fails
                 else f"helps on the held-out rows: {verdicts}"
             )
         lowers = f"lowers {check.score} by {1 - after / before:.0%}"
@@ -121,7 +129,7 @@ def _effect(check: Check, all_failed: bool) -> str:
             return "removes the failure, but too few rows were held out to confirm that"
         return "looks better, but too few rows were held out to be sure"
     if check.effect == HARMS:
-        return f"makes these forecasts worse: {check.harm or verdicts}"
+        return f"makes these forecasts worse: {_harm(check)}"
     if failed and not fails:
         return f"does not help: {rises}"
     if fails or (check.all_after and not check.clears_all):
@@ -150,7 +158,8 @@ def _models(models: list[ModelCorrection]) -> Table:
 def _failure(model: ModelCorrection) -> Iterator[Block]:
     """What the audit of all rows proves, where the held-out rows do not show it."""
     check = model.check
-    if not (model.audit and model.failed) or (check and check.failing[0]):
+    is_shown = check and check.failing[0] and (check.clears_all or not check.all_after)
+    if not (model.audit and model.failed) or is_shown:
         return
     text = f"An audit of all rows fails{_worst_finding(model.audit)}."
     if check and check.all_after and model.method != UNCHANGED:

@@ -52,3 +52,11 @@ def test_strict_tells_of_a_gap_that_is_not_yet_proved(tmp_path):
     )
     assert "No alarm yet" in str(strict)
     assert (quiet.exit_status, strict.exit_status) == (0, 3)
+
+
+def test_a_standing_alarm_does_not_hide_a_later_drift(tmp_path):
+    rows = log(30, lambda day, _: 1.3 + 2 * (day >= 20))
+    report = calib_cli.monitor(rows, date="date", state=tmp_path / "state")
+    assert report.alarms[0].raised < 10
+    covered = (rows["y"][400 * 20 : 400 * 29].abs() <= 1.645).mean()
+    assert f"More recently: {covered:.1%} coverage since 2026-01-21" in str(report)

@@ -127,3 +127,38 @@ def test_what_cannot_be_read_names_the_way_forward(tmp_path, monkeypatch):
     refusal(huge, "past the limit", "Select stations")
     monkeypatch.setitem(sys.modules, "xarray", None)
     refusal(tmp_path / "f.nc", "pip install xarray netCDF4")
+
+
+def running_total(hours, amounts, name="tp"):
+    steps = {"step": pd.to_timedelta(hours, "h")}
+    return xr.Dataset({name: (("site", "step"), np.cumsum([amounts], axis=1, dtype=float))}, steps)
+
+
+@pytest.mark.parametrize("cells", [1, 100])
+@pytest.mark.parametrize(
+    ("hours", "period", "wanted"),
+    [
+        ([24, 48, 72, 96], None, [1, 2, 0, 4]),
+        ([0, 24, 48, 72], None, [np.nan, 2, 0, 4]),
+        ([12, 24, 36, 48], "24h", [np.nan, 3, 2, 4]),
+        ([3, 6, 12, 18], None, [np.nan, 3, 0, 4]),
+        ([24, 48, 72, 96], "none", [1, 3, 3, 7]),
+    ],
+)
+def test_a_running_total_is_read_as_amounts(hours, period, wanted, cells, monkeypatch):
+    monkeypatch.setattr(netcdf, "_MOST_CELLS", cells)
+    data, options = running_total(hours, [1, 2, 0, 4]), InputOptions(accumulation=period)
+    parts = netcdf.LabelledArrays(data, options).parts(["tp"], None)
+    found = np.concatenate([part.parse()[0]["tp"] for part in parts])
+    np.testing.assert_array_equal(found, wanted)
+
+
+def test_only_what_is_marked_as_a_total_and_only_rises_is_one(right):
+    totals = ENSEMBLE.assign(rain=ENSEMBLE["rain"].cumsum("lead_time"))
+    assert not table(totals).equals(right)
+    for data in (totals, ENSEMBLE.copy(deep=True)):
+        data["rain"].attrs["GRIB_stepType"] = "accum"
+        report = calib_cli.audit(data, truth=GAUGES, group="station")
+        assert report.to_frame()["crps"].tolist() == pytest.approx(right["crps"].tolist())
+        assert ("running total" in " ".join(report.notices)) == (data is totals)
+    refusal(totals, "such as 24h", truth=GAUGES, accumulation="daily")
