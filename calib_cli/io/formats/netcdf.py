@@ -45,6 +45,7 @@ class LabelledArrays(Reader):
             totals = {own: accumulation_of(dataset[own], options.accumulation) for own in fitting}
             self._totals = {own: found for own, found in totals.items() if found}
             member = _listed_dimension(Names(map(str, fitting), name), largest.sizes, options)
+            Limit.DRAWS.check(largest.sizes.get(member, 0), name)
             self._sizes = {dim: size for dim, size in largest.sizes.items() if dim != member}
             self._member = {member: slice(None)} if member else {}
             self._block_rows = _block_cells(largest, self._sizes) // largest.sizes.get(member, 1)
