@@ -149,7 +149,7 @@ def _in_time(overlap: Overlap, length: float, reason: str) -> Clustering:
     keyer = TimeBlocks(
         timeline, float((timeline.targets if timeline.date else timeline.origins)[0]), length
     )
-    description = f"blocks of {span} in {timeline.clock.name}"
+    description = f"blocks of at least {span} in {timeline.clock.name}"
     return Clustering(timeline.columns, keyer, description, reason, overlap, overlap.measured)
 
 

@@ -113,7 +113,8 @@ class _ProbabilityFromDraws(_Event):
 
     notices = (
         "The probability is the share of draws that meet the threshold. The tests allow for their"
-        " number; the reliability curve does not, and is a little flat even for a sound ensemble.",
+        " number, by counting the outcome as one more draw in what is promised. The metrics and the"
+        " reliability curve do not, and the curve is a little flat even for a sound ensemble.",
     )
 
     def __init__(self, binding: Binding, inspector: Inspector) -> None:

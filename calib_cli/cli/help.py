@@ -73,7 +73,7 @@ COMMANDS = {
             "--state calib.state --reset",
         ),
         "state date wait group model truth acknowledge reset quiet strict prometheus html",
-        "1 while an alarm stands, 3 if a log has stalled",
+        "1 while an alarm stands, 3 if a log has stalled or missing outcomes hide a gap",
     ),
     "conformal": Guide(
         "",

@@ -55,8 +55,8 @@ _WRONG_UNIT = 0.25
 _LATE_START = 0.05
 """A notice is given if more than this share of the headline's hazard may precede every entry."""
 _IGNORES_COMPETING = TOO_HIGH._replace(
-    next_step="The event is rarer than promised: check whether the model treats competing events "
-    "as censoring, which makes its risks too high."
+    next_step="The event is rarer than promised. The baseline risk may be lower here, or the model "
+    "may treat competing events as censoring."
 )
 _NEVER_AT_RISK = (
     "{rows} left at the very time of entry. A row is at risk only after its entry, so an event "

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 from calib_cli.engine.slicers import Where
 from calib_cli.engine.usable_rows import RowCount
 from calib_cli.maths.arrays import Floats
+from calib_cli.options import as_flags
 from calib_cli.report.audit import RunReport
 from calib_cli.text import counted
 
@@ -44,6 +45,10 @@ class Batch(NamedTuple):
     rows: RowCount
     trend: Floats
     """A row for each slice: its number, then a `POINT`."""
+
+    @property
+    def missing_outcomes(self) -> int:
+        return self.rows.left_out.get("missing_observation", 0)
 
     def content(self) -> dict[str, Any]:
         return {
@@ -83,6 +88,8 @@ class RecentGap(NamedTuple):
     """The number of the first of those batches."""
     observed: float
     promised: float
+    hidden_by: float
+    """The share of rows without an outcome, if they hide half of the gap from the test. Else 0."""
 
 
 class Waiting(NamedTuple):
@@ -174,7 +181,8 @@ class MonitorReport(RunReport):
     def verdict(self) -> str:
         if self.alarm:
             return "fail"
-        return "inconclusive" if self.log and self.log.stalled else "pass"
+        hidden = self.recent_gap and self.recent_gap.hidden_by
+        return "inconclusive" if hidden or (self.log and self.log.stalled) else "pass"
 
     @property
     def exit_status(self) -> int:
@@ -214,6 +222,13 @@ class MonitorReport(RunReport):
             for index, *point in batch.trend.tolist():
                 found[int(index)].append([batch.number, *point])
         return {index: np.array(rows) for index, rows in found.items()}
+
+    def rates_during(self, alarm: Alarm) -> Floats:
+        """The headline claim's rate and promise, from the start of a drift to its alarm."""
+        trend = self.trends.get(alarm.slice, np.empty((0, 1 + len(POINT))))
+        within = (alarm.began <= trend[:, 0]) & (trend[:, 0] <= alarm.raised)
+        points = trend[within & np.isfinite(trend[:, 2]), 1:4]
+        return np.asarray(points[:, 0] @ points[:, 1:] / (points[:, 0].sum() or np.nan))
 
     def by_concern(self) -> list[int]:
         """All slice numbers, with the alarming ones first and the rest by falling evidence."""
@@ -288,6 +303,16 @@ class MonitorReport(RunReport):
                     **{key: values[row] for key, values in columns.items()},
                     "alarm_raised": (batch.number, index) in raised,
                 }
+
+
+def missing_outcomes_advice(columns: Mapping[str, Any], is_log: bool) -> str:
+    late = "give a longer --wait" if is_log else "send the whole log with --date COL"
+    outcome = columns.get("observed") or columns.get("time") or "COL"
+    clause = as_flags({"where": [f"{outcome if isinstance(outcome, str) else outcome[0]}!="]})
+    return (
+        f"If the missing outcomes come later, {late}. If only a random sample ever gets one, add"
+        f" {clause}."
+    )
 
 
 def _columns(points: Floats) -> dict[str, list[Any]]:

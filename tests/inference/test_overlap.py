@@ -54,8 +54,9 @@ def test_all_rows_follow_the_rule(design, stretch):
     (check,) = model_of(frame, tolerance=0)["overall"]["checks"]
     rows, p = by_hand(frame, design[3])
     assert check["effective_rows"] == pytest.approx(rows)
-    # The default table by horizon takes a tenth of alpha.
-    assert check["p_adjusted"] == pytest.approx(min(p / 0.9, 1))
+    # The default table by horizon takes a tenth of alpha, or half in a long record.
+    share = 0.5 if design[1] * design[2] >= 50 * design[3] else 0.9
+    assert check["p_adjusted"] == pytest.approx(min(p / share, 1))
 
 
 def test_the_default_table_is_by_horizon_and_in_its_order():

@@ -37,6 +37,7 @@ _WIDENED = (
 )
 
 _ROWS_FOR_THREADS = 100_000
+_LONG_RECORD = 50
 
 
 def rule_of(options: TestOptions, plan: Plan) -> Rule:
@@ -62,7 +63,8 @@ class Audit:
             for columns in (*plan.groups, *([feature.name] for feature in plan.features))
         ]
         # A table that nobody asked for must not cost the test of all rows much of its power.
-        tables = 0 if all(self.by_outcome) else 1 if options.group or options.feature else 1 / 9
+        in_full = options.group or options.feature or _has_power_to_spare(plan)
+        tables = 0 if all(self.by_outcome) else 1 if in_full else 1 / 9
         self.shares = [weight / (1 + tables + searching) for weight in (1, tables, searching)]
         """The shares of alpha for all rows, for the tables, and for the search."""
 
@@ -222,3 +224,11 @@ class Audit:
             correctable=not kind.why_uncorrectable,
             main_metrics=list(filter(kind.quotes, tables[0].metrics)),
         )
+
+
+def _has_power_to_spare(plan: Plan) -> bool:
+    """Whether the record is many times as long as its longest horizon."""
+    timeline = plan.dependence.timeline
+    if not (timeline and len(timeline.leads) and len(timeline.targets)):
+        return False
+    return bool(timeline.targets[-1] - timeline.targets[0] >= _LONG_RECORD * timeline.leads[-1] > 0)

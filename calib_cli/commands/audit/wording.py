@@ -83,5 +83,9 @@ def _obstacle(table: Slices, measured: Measured, index: int, options: TestOption
         return Obstacle(" with so few calibration rows; more rows here would not settle it")
     count = int((table.n if table.clusters is None else table.clusters)[index])
     few = table.unit == "cluster" and count < FEWEST_CLUSTERS
-    enough = f"; about {int(needed):,} would settle it" if np.isfinite(needed) else ""
+    size = f"about {needed:,.0f}"
+    if table.unit == "time block":
+        # Blocks lengthen with the record, so their number is nothing to aim for.
+        size = f"a record about {max(needed / count, 1.1):.1f} times as long"
+    enough = f"; {size} would settle it" if np.isfinite(needed) else ""
     return Obstacle(f" with {'only ' * few}{counted(count, table.unit)}{enough}")

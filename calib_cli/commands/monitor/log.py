@@ -30,8 +30,10 @@ from calib_cli.commands.monitor.state import Counted, Log, State
 from calib_cli.engine.first_pass import first_pass
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.execution.workspace import Workspace
+from calib_cli.io.names import fold_name
 from calib_cli.io.paths import locate
 from calib_cli.io.reshaping.join import POSITION
+from calib_cli.io.reshaping.where import column_of
 from calib_cli.io.rows import unique
 from calib_cli.options import MonitorOptions
 from calib_cli.report.audit import merged_notices
@@ -145,6 +147,9 @@ def _ripeness(
     timeline, newest = lead_times(plan), newest_origin(periods, calendar)
     # A follow-up that is censored today may end in an event tomorrow.
     provisional = options.unmatched is not None or plan.models.kind.censored
+    # Rows that --where leaves out for lack of an outcome may still get one.
+    chosen = {fold_name(column_of(text)) for text in options.where}
+    provisional |= not chosen.isdisjoint(map(fold_name, plan.roles.outcome))
     return Ripeness(
         calendar=calendar,
         periods={start: own for start, own in periods.items() if start > counted_until},

@@ -27,8 +27,11 @@ def recent_gap(state: State, trends: dict[int, Floats]) -> RecentGap | None:
 
 
 def _gaps(state: State, trends: dict[int, Floats]) -> Iterator[tuple[float, RecentGap]]:
-    tolerance, least = rule_of(state.settings).tolerance, _FAR**2 + 2 * math.log(len(trends) or 1)
-    # Ties and one-sided promises allow gaps, and no bet gains on those.
+    rule, least = rule_of(state.settings), _FAR**2 + 2 * math.log(len(trends) or 1)
+    counts = np.array([(own.missing_outcomes, own.rows.read) for own in state.batches])
+    # Ties and one-sided promises allow gaps, and no bet gains on those. Nor may one gain where
+    # outcomes are missing, so there any side counts that is tested and cannot be due to ties.
+    sides = rule.sided != "over", rule.sided != "under" and state.rate != "coverage"
     gaining = np.zeros((len(state.slices), len(LOG_ODDS_RATIOS)), bool)
     slices = np.array([check.slice for check in state.checks], np.intp)
     np.logical_or.at(gaining, slices, state.evidence.runs[..., 0] > 0)
@@ -41,14 +44,23 @@ def _gaps(state: State, trends: dict[int, Floats]) -> Iterator[tuple[float, Rece
         rows, scale = n.cumsum(), _MEANS.get(promises.mean(), PROBABILITY)
         rate, promised = (n * rates).cumsum() / rows, (n * promises).cumsum() / rows
         beyond, each = (
-            own - np.clip(own, *tolerance.edges(promise, scale=scale))
+            own - np.clip(own, *rule.tolerance.edges(promise, scale=scale))
             for own, promise in ((rate, promised), (rates, promises))
         )
-        few, many = (own.any() for own in np.split(gaining[index], 2))
+        missing, read = counts[batch.astype(np.intp) - 1].cumsum(axis=0).T
+        # A row without an outcome counts in the forecast's favour, which closes part of the gap.
+        room = np.where(beyond < 0, 1 - rate, rate) if scale == PROBABILITY else 1
+        hidden = 2 * room * missing > read * np.abs(beyond)
+        few, many = (
+            own.any() | (hidden & side)
+            for own, side in zip(np.split(gaining[index], 2), sides, strict=True)
+        )
         agreeing = np.where(beyond < 0, few * (each < 0).cumsum(), many * (each > 0).cumsum())
         # A mean has no known variance, so it comes from the steps between batches.
         steps = np.mean(np.diff(rates) ** 2 / (1 / n[1:] + 1 / n[:-1]))
         variance = np.maximum(scale.variance(promised) if scale == PROBABILITY else steps, 1e-9)
         far = np.where(agreeing >= _FEWEST_BATCHES, rows * beyond**2 / variance, 0)
         if far[at := int(far.argmax())] >= least:
-            yield far[at], RecentGap(index, int(batch[at]), float(rate[at]), float(promised[at]))
+            share = missing[at] / read[at] * hidden[at]
+            gap = RecentGap(index, int(batch[at]), *map(float, (rate[at], promised[at], share)))
+            yield far[at], gap

@@ -14,7 +14,7 @@ from calib_cli.inference.sequential import threshold
 from calib_cli.options import MonitorOptions
 from calib_cli.render.outputs import check_outputs
 from calib_cli.report.audit import RunInfo, files_of
-from calib_cli.report.monitor import Action, Batch, MonitorReport
+from calib_cli.report.monitor import Action, Batch, MonitorReport, missing_outcomes_advice
 from calib_cli.text import counted
 
 NOT_RESET = (
@@ -57,14 +57,13 @@ class Result(NamedTuple):
 
     def _late_notice(self) -> list[str]:
         """Too few rows to slow an alarm need no more than their count in the report."""
-        late = sum(batch.rows.left_out.get("missing_observation", 0) for batch in self.given)
+        late = sum(batch.missing_outcomes for batch in self.given)
         if self.action != "added" or late <= 0.01 * sum(batch.rows.read for batch in self.given):
             return []
-        fix = "Give a longer --wait" if self.state.log else "Send the whole log with --date COL"
         return [
             f"The {counted(late, 'row')} without an observation count in the forecast's favour, "
-            f"since early outcomes are no fair sample. That can hide a drift. {fix} if they come "
-            "later."
+            "since early outcomes are no fair sample. That can hide a drift. "
+            f"{missing_outcomes_advice(self.state.columns, bool(self.state.log))}"
         ]
 
 

@@ -108,7 +108,8 @@ def table_notes(model: ModelAudit) -> Iterator[Block]:
     if unsure:
         needed = np.concatenate([table.needed[~table.looks_wrong] for table in unsure])
         needed, unit = np.sort(needed[np.isfinite(needed)]), f"{unsure[0].unit}s"
-        size = f"; about {needed[len(needed) // 2]:,.0f} would do" if len(needed) else ""
+        countable = len(needed) and not unsure[0].in_time
+        size = f"; about {needed[len(needed) // 2]:,.0f} would do" if countable else ""
         yield note(f"A slice that neither passes nor fails has too few {unit} to be sure{size}.")
 
 

@@ -103,13 +103,14 @@ def page(report: CompareReport) -> Iterator[Item]:
 
 def public_leaderboard(report: CompareReport) -> list[Block]:
     """Every model, with a legend for readers who have seen nothing else."""
-    order = report.overall.order(0)
+    order, kept = report.overall.order(0), report.run.settings["where"]
     legend = (
         _legend(report, order),
         "The wis is the weighted interval score." * (report.score == "wis"),
         "Calibration is the verdict of each model's own audit, which is inconclusive if the"
         " forecasts are too few to prove a fault or to rule one out.",
         f"There are {forecasts_text(report)}.",
+        f"Only rows with {' and '.join(kept)} count." if kept else "",
         dominant_text(report),
     )
     table = _leaderboard(report, order, report.scale_text)
@@ -306,7 +307,7 @@ def _changes(report: CompareReport, table: Standings, cells: Sequence[Cell]) -> 
         header = f"{report.names[1]} by {title}"
         labels = [table.names.labels[index] for _, index in cells]
     ranged = table.difference if report.signed else table.ratio
-    changes = [[_change(report, value) for value in ranged.at(*cell)] for cell in cells]
+    changes = [_in_one_unit(report, ranged.at(*cell)) for cell in cells]
     spans = (UNDEFINED if low == UNDEFINED else f"{low} to {high}" for _, low, high in changes)
     p_values = (float(table.tested.p_adjusted[cell]) for cell in cells)
     yield Table.of(
@@ -332,11 +333,17 @@ def _changes(report: CompareReport, table: Standings, cells: Sequence[Cell]) -> 
         )
 
 
-def _change(report: CompareReport, value: float) -> str:
+def _in_one_unit(report: CompareReport, values: Sequence[float]) -> list[str]:
+    """An estimate and its limits."""
+    as_factor = any(10 <= value < np.inf for value in values)
+    return [_change(report, value, as_factor) for value in values]
+
+
+def _change(report: CompareReport, value: float, as_factor: bool) -> str:
     change = value if report.signed else value - 1
     if report.signed or not np.isfinite(change):
         return ("+" if change > 0 else "") + number(change)
-    return f"{change:+.{2 if abs(change) < 0.01 else 1}%}" if change < 9 else f"{number(value)}×"
+    return f"{number(value)}×" if as_factor else f"{change:+.{2 if abs(change) < 0.01 else 1}%}"
 
 
 def _result(table: Standings, cell: Cell) -> str:

@@ -129,7 +129,13 @@ def _overall_gap(run: RunInfo, model: ModelAudit) -> Iterator[Paragraph]:
         return
     places = share_places(promised)
     figures = f"95% CI {percent(low, places)} to {percent(high, places)}"
-    if any(name.startswith("observed_over_expected") for name in model.main_metrics) and promised:
+    has_ratio = any(name.startswith("observed_over_expected") for name in model.main_metrics)
+    # The promise of a share of draws is not the forecast that the metric divides by.
+    if (
+        has_ratio
+        and promised
+        and not ("thresholds" in run.input and "samples" in run.input["columns"])
+    ):
         figures += f"; O/E {value / promised:.2f}" * (promised != 1)
     rows = "the rows kept" if run.settings["where"] else "all rows"
     yield Paragraph(f"Over {rows}, {model.summary} ({figures}).")

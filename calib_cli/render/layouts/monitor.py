@@ -16,7 +16,14 @@ from calib_cli.render.layouts.advice import Step
 from calib_cli.render.layouts.common import input_line, place_text, points, rows_text
 from calib_cli.render.next_commands import next_command
 from calib_cli.render.results import SliceResult
-from calib_cli.report.monitor import Alarm, Batch, LogStatus, MonitorReport, RecentGap
+from calib_cli.report.monitor import (
+    Alarm,
+    Batch,
+    LogStatus,
+    MonitorReport,
+    RecentGap,
+    missing_outcomes_advice,
+)
 from calib_cli.text import UNDEFINED, capitalised, counted, number, percent, share_places
 
 _MOST_ALARMS = 3
@@ -36,6 +43,8 @@ def layout(report: MonitorReport, most_rows: int) -> Iterator[Block]:
         if gap := report.recent_gap:
             yield Paragraph(f"More recently: {_gap_text(report, gap)}.")
         yield from _advice(report, report.alarms_by_news[0])
+    elif report.recent_gap and report.recent_gap.hidden_by:
+        yield _hidden(report, report.recent_gap)
     elif report.recent_gap:
         yield from _unproved(report, report.recent_gap)
     elif len(report.batches) > report.start:
@@ -101,6 +110,15 @@ def _since(report: MonitorReport, batch: int) -> list[str]:
     return [f"{report.run.settings['date']}>={start}"]
 
 
+def _hidden(report: MonitorReport, gap: RecentGap) -> Paragraph:
+    advice = missing_outcomes_advice(report.run.input["columns"], bool(report.log))
+    return Paragraph(
+        f"That is far from the promise. But {percent(gap.hidden_by, 0)} of those rows have no"
+        " outcome, and count in the forecast's favour, so an alarm may never come."
+        f" {advice} To count these rows again, give a new --state."
+    )
+
+
 def _unproved(report: MonitorReport, gap: RecentGap) -> Iterator[Block]:
     words, cluster = (
         "That is far from the promise, but not yet proof.",
@@ -141,7 +159,7 @@ def _headline(report: MonitorReport) -> Headline:
         others = len(report.alarms) - 1
         more = f" (and {counted(others, 'more alarm')})" if others else ""
         return Headline(_finding(report, report.alarms_by_news[0]) + more, "fail")
-    if report.verdict == "inconclusive":
+    if report.log and report.log.stalled:
         return Headline("The log is not being counted", "inconclusive")
     if not report.batches:
         return Headline("No period is ripe yet")
@@ -149,7 +167,8 @@ def _headline(report: MonitorReport) -> Headline:
         kept = report.count_text(len(report.batches))
         return Headline(f"Reset: no alarm stands, and the history of {kept} is kept")
     if gap := report.recent_gap:
-        return Headline(f"No alarm yet, but {_gap_text(report, gap)}")
+        text = f"No alarm yet, but {_gap_text(report, gap)}"
+        return Headline(text, "inconclusive") if gap.hidden_by else Headline(text)
     # A monitor can prove a fault and never its absence, so it shows the rate in place of a pass.
     return Headline(report.calm_text + _furthest_rate(report))
 
@@ -181,7 +200,8 @@ def _furthest_rate(report: MonitorReport) -> str:
 def _finding(report: MonitorReport, alarm: Alarm) -> str:
     monitored = report.slices[alarm.slice]
     place = place_text(monitored.where, monitored.condition)
-    text = alarm.finding + (f" {place}" if monitored.where else " overall")
+    whole = " at some horizons" if report.clustered_by_time else " overall"
+    text = alarm.finding + (f" {place}" if monitored.where else whole)
     return capitalised(text) if monitored.model is None else f"{monitored.model}: {text}"
 
 
@@ -198,7 +218,15 @@ def _scope(report: MonitorReport, alarm: Alarm) -> str:
     """Which rows the alarm's rate is about, where that is not plain."""
     at = ", at the horizons that show it best" * report.clustered_by_time
     is_old = alarm.raised < len(report.batches)
-    return f" The rate above is that of this stretch{at}." if is_old or at else ""
+    text = f" The rate above is that of this stretch{at}." if is_old or at else ""
+    rate, promised = report.rates_during(alarm).tolist()
+    places = share_places(promised) if math.isfinite(rate) else 0
+    if not places or percent(rate, places) == percent(alarm.observed, places):
+        return text
+    return (
+        f"{text} In all, the stretch has {percent(rate, places)} {report.rate}, against"
+        f" {percent(promised, places)} promised."
+    )
 
 
 def _batch_line(report: MonitorReport, given: Sequence[Batch]) -> str:

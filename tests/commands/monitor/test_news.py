@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import calib_cli
 
@@ -60,3 +61,41 @@ def test_a_standing_alarm_does_not_hide_a_later_drift(tmp_path):
     assert report.alarms[0].raised < 10
     covered = (rows["y"][400 * 20 : 400 * 29].abs() <= 1.645).mean()
     assert f"More recently: {covered:.1%} coverage since 2026-01-21" in str(report)
+
+
+def sampled(rows, share):
+    return rows.assign(y=rows["y"].where(np.random.default_rng(1).random(len(rows)) < share))
+
+
+@pytest.mark.parametrize("share", [0.1, 0.4])
+def test_a_drift_that_missing_outcomes_hide_is_not_kept_quiet(tmp_path, share):
+    rows = sampled(log(40, lambda day, _: 1 + 0.4 * (day >= 20)), share)
+    report = calib_cli.monitor(rows, date="date", wait="3d", state=tmp_path / "all")
+    assert (report.verdict, report.exit_status) == ("inconclusive", 3)
+    assert calib_cli.monitor(state=tmp_path / "all").exit_status == 3
+    assert "--where 'y!='" in " ".join(str(report).split())
+    told = calib_cli.monitor(rows, date="date", wait="3d", where="y!=", state=tmp_path / "some")
+    assert told.exit_status == 1
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_sound_forecasts_with_a_sample_of_outcomes_stay_quiet(tmp_path, counts):
+    rows = log(40, lambda *_: 1)
+    if counts:
+        rows = rows.assign(y=rows["y"].round(), lower_90=-2, upper_90=2)
+    report = calib_cli.monitor(sampled(rows, 0.4), date="date", wait="3d", state=tmp_path / "s")
+    assert report.exit_status == 0
+
+
+def test_a_period_waits_for_the_outcomes_that_where_cannot_see_yet(tmp_path):
+    rows = sampled(log(10, lambda *_: 1), 0.5)
+    report = calib_cli.monitor(rows, date="date", wait="3d", where="y!=", state=tmp_path / "s")
+    assert report.batches[-1].period == "2026-01-07"
+
+
+def test_an_alarm_for_another_claim_gives_the_headline_rate_too(tmp_path):
+    rows = log(10, lambda *_: 1).assign(lower_99=-1.9, upper_99=1.9)
+    report = calib_cli.monitor(rows, date="date", state=tmp_path / "s")
+    [alarm] = report.alarms
+    covered = rows["y"][400 * (alarm.began - 1) : 400 * alarm.raised].abs() <= 1.645
+    assert f"the stretch has {covered.mean():.1%} coverage" in " ".join(str(report).split())

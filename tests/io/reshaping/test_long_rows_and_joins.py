@@ -360,13 +360,13 @@ def days(count):
 @pytest.mark.parametrize(
     ("columns", "wanted"),
     [
-        ({"cutoff": days(STEP), "ds": days(STEP + AHEAD + 1)}, "blocks of 3 days in ds"),
-        ({"cutoff": STEP, "ds": STEP + AHEAD + 1}, "blocks of 3 in ds"),
-        ({"date": days(7 * STEP), "horizon": AHEAD + 1}, "blocks of 21 days in date"),
-        ({"origin": days(STEP), "horizon": AHEAD + 1}, "blocks of 3 days in origin"),
+        ({"cutoff": days(STEP), "ds": days(STEP + AHEAD + 1)}, "blocks of at least 3 days in ds"),
+        ({"cutoff": STEP, "ds": STEP + AHEAD + 1}, "blocks of at least 3 in ds"),
+        ({"date": days(7 * STEP), "horizon": AHEAD + 1}, "blocks of at least 21 days in date"),
+        ({"origin": days(STEP), "horizon": AHEAD + 1}, "blocks of at least 3 days in origin"),
         (
             {"issue_time": START, "valid_time": START + pd.to_timedelta(AHEAD * 5, "h")},
-            "blocks of 10 hours in valid_time",
+            "blocks of at least 10 hours in valid_time",
         ),
         ({"date": "03/04/2026", "origin": "JFK"}, None),
         ({"date": days(STEP), "origin": AHEAD}, None),
