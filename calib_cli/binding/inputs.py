@@ -5,13 +5,20 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from calib_cli.binding.class_scores import are_class_scores
 from calib_cli.binding.hubs import as_hub
 from calib_cli.binding.producers import MODEL_NAMES, OUTCOME_NAMES, PRODUCERS
+from calib_cli.binding.survival_columns import curves_by_person, time_column
 from calib_cli.errors import SeveralSheetsError
 from calib_cli.execution.workspace import Workspace
+from calib_cli.io.cells.numbers import parse_numbers
+from calib_cli.io.formats.base import Roles
+from calib_cli.io.formats.grid_points import coordinates_of
 from calib_cli.io.names import Names, fold_name
 from calib_cli.io.paths import locate
+from calib_cli.io.reshaping.join import POSITION
 from calib_cli.io.reshaping.where import column_of
 from calib_cli.io.source import FILE, FOLDER, Source
 from calib_cli.options import InputOptions
@@ -53,6 +60,11 @@ def open_inputs(
     source = Source(forecasts, options, known, workspace)
     if member := source.split_members():
         source = Source(forecasts, replace(options, long=member), known, workspace)
+    if locations and time_column(source.stored):
+        curves = [curves_by_person(Source([at], options, known, workspace)) for at in locations]
+        if all(curves):
+            source.read_with([*filter(None, curves)])
+            options = replace(options, on=options.on or (POSITION,) * (options.truth is not None))
     if not outcomes or (options.truth is None and not hub):
         return Inputs(options, source, None, source.names)
     observations = hub.truth() if hub and options.truth is None else options.truth
@@ -67,8 +79,24 @@ def open_inputs(
     if locations and not named and _is_bare(source) and are_class_scores(source, truth):
         # Asked for class scores, the reader of arrays names them as logits or probs.
         source = Source(forecasts, replace(options, probs="logits"), known, workspace)
+    _keep_stations(source, truth)
     theirs = (name for name in truth.names if not source.names.find(name))
     return Inputs(options, source, truth, Names([*source.names, *theirs], source.place))
+
+
+def _keep_stations(source: Source, truth: Source) -> None:
+    """Where forecasts are on a grid and observations are not, take the nearest grid points."""
+    on_grid = [all(reader.is_grid() for reader in own.readers) for own in (source, truth)]
+    if on_grid != [True, False] or not (columns := coordinates_of(truth.names)):
+        return
+    found = [np.empty(0, complex)]
+    for batch in truth.read(columns, Roles(numbers=columns)).batches(columns):
+        latitude, longitude = (parse_numbers(batch.column(name)).values for name in columns)
+        found.append(np.unique((latitude + 1j * longitude)[np.isfinite(latitude + longitude)]))
+    places = np.unique(np.concatenate(found))
+    for reader in source.readers:
+        reader.keep_nearest(dict(zip(columns, (places.real, places.imag), strict=True)))
+    source.read_with(source.readers)
 
 
 def _is_bare(source: Source) -> bool:

@@ -18,7 +18,7 @@ from calib_cli.binding.file_origins import with_file_origins
 from calib_cli.binding.inputs import open_inputs
 from calib_cli.binding.plan import Model, Plan
 from calib_cli.binding.time_columns import FILE_ORIGIN, find_time_columns
-from calib_cli.columns.patterns import is_pattern
+from calib_cli.columns.patterns import is_pattern, matches
 from calib_cli.commands.corrected_rows import CORRECTED, CorrectedRows
 from calib_cli.commands.row_output import free_name, model_places, protect
 from calib_cli.commands.stored_labels import with_stored_labels
@@ -137,7 +137,16 @@ def _for_source(source: Source, reading: TestOptions, options: ScoreOptions) -> 
                 "has no such column. Add it, or fit again without that --group."
             )
     present = [text for text in reading.ignore if is_pattern(text) or source.names.find(text)]
-    return replace(reading, ignore=(*present, *options.ignore))
+    probs = options.probs or (reading.probs and _as_stored(reading.probs, source))
+    return replace(reading, ignore=(*present, *options.ignore), probs=probs)
+
+
+def _as_stored(probs: str, source: Source) -> str:
+    """An array `logits` and the columns `logit_0`, `logit_1`, … are one thing in two formats."""
+    stem = probs.removesuffix("_*").removesuffix("s")
+    spellings = (probs, f"{stem}s", stem, f"{stem}_*", f"{stem}s_*")
+    found = (own for own in spellings if any(matches(own, source.names)))
+    return next(found, probs)
 
 
 def _with_map_labels(plan: Plan, saved: SavedMap, date_order: str | None) -> Plan:

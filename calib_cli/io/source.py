@@ -120,13 +120,26 @@ class Source:
             reader, before = open_reader(at, options, known), self._members[-1:]
             self._members.append(_File(reader, at.name, self._partitions(at), *before))
         self.place = self._members[0].name
+        self._list_columns()
+        for member, places in zip(self._members, _places(self.files), strict=False):
+            member.constants |= places
+
+    def _list_columns(self) -> None:
         self.types: dict[str, pa.DataType] = {}
         self._last: _Read | None = None
         self.stored: list[str] = []
         """The columns as the files have them, without the fields of nested ones."""
         self.names = self._match_columns()
-        for member, places in zip(self._members, _places(self.files), strict=False):
-            member.constants |= places
+
+    @property
+    def readers(self) -> list[Reader]:
+        return [member.reader for member in self._members]
+
+    def read_with(self, readers: Sequence[Reader]) -> None:
+        """Take each file's columns and rows from its reader here."""
+        pairs = zip(readers, self._members, strict=True)
+        self._members = [_File(reader, own.name, own.constants) for reader, own in pairs]
+        self._list_columns()
 
     def __len__(self) -> int:
         return len(self._members)
@@ -179,7 +192,9 @@ class Source:
         names = Names(listed, self.place)
         for member in self._members:
             own = dict(member.leaves)
-            own |= {name: Leaf(name, (), pa.string()) for name in member.constants}
+            own |= {
+                name: Leaf(name, (), pa.string()) for name in member.constants if name not in PLACES
+            }
             new = [name for name in own if name not in names and not names.find(name)]
             if new:
                 self.types |= {name: plain_type(own[name].type) for name in new}

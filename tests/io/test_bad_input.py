@@ -1,7 +1,5 @@
 """Bad input exits 2 with one message that names the cause and the fix."""
 
-import zipfile
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -159,10 +157,3 @@ def test_each_limit_is_refused_by_name(tmp_path, limit):
 def test_the_docs_state_every_limit():
     page = (ROOT / "docs" / "files.md").read_text()
     assert all(f"| {limit.unit} | {limit.most:,} |" in page for limit in Limit)
-
-
-def test_saved_tensors_are_not_unpickled(tmp_path, calib):
-    with zipfile.ZipFile(path := tmp_path / "test.pt", "w") as archive:
-        archive.writestr("test/data.pkl", b"")
-        archive.writestr("test/data/0", b"")
-    assert calib("audit", path).refused("PyTorch", "np.savez")

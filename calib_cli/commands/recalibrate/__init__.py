@@ -201,6 +201,8 @@ class _Recalibration:
             *(self.columns[model].notices if found.method else ()),
             *_small_groups(found.fitted),
         ]
+        if found.method and found.method.correction.caveat:
+            notices.append(found.method.correction.caveat)
         if source.rows.size < count.used:
             notices.append(
                 f"The fit and its check use a random {source.rows.size:,} of {count.used:,} rows"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from calib_cli.io.rows import PART_ROWS, Part, rebatch
+from calib_cli.maths.arrays import Floats
 
 Known = Callable[[str], bool]
 """Whether a name is one that calib looks for. This tells a header from a title."""
@@ -91,6 +92,14 @@ class Reader(Protocol):
     def listed_members(self) -> Members | None:
         """The members that each row holds, where --long would give a row for each."""
         return None
+
+    def is_grid(self) -> bool:
+        """Whether the rows are the cells of a grid of latitudes and longitudes."""
+        return False
+
+    def keep_nearest(self, stations: Mapping[str, Floats]) -> None:
+        """Make a grid give rows for these latitudes and longitudes only."""
+        return
 
     def serial_dates(self) -> list[str]:
         """The columns that were read and seem to hold a spreadsheet's numbers for dates."""

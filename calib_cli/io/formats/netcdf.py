@@ -1,5 +1,6 @@
 """NetCDF files and xarray's objects, as a table."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -13,10 +14,11 @@ from calib_cli.errors import CalibError, Limit, quoted
 from calib_cli.io.formats.accumulation import accumulation_of
 from calib_cli.io.formats.base import Members, Reader, Roles, Unparsed, streamed
 from calib_cli.io.formats.frames import to_arrow
+from calib_cli.io.formats.grid_points import STATION, GridPoints, coordinates_of
 from calib_cli.io.location import Location
 from calib_cli.io.names import Names, member_column
 from calib_cli.io.reshaping.where import column_of
-from calib_cli.maths.arrays import Array
+from calib_cli.maths.arrays import Array, Floats
 from calib_cli.options import InputOptions
 
 _FIX = "Check that it is a whole NetCDF file."
@@ -33,6 +35,7 @@ class LabelledArrays(Reader):
 
     def __init__(self, data: Any, options: InputOptions, name: str = "The table") -> None:
         self._data = data
+        self._points: GridPoints | None = None
         with self._opened() as dataset:
             if not dataset.data_vars:
                 raise CalibError(f"{name} has no variables. Is the data in a group within it?")
@@ -47,10 +50,29 @@ class LabelledArrays(Reader):
             member = _listed_dimension(Names(map(str, fitting), name), largest.sizes, options)
             Limit.DRAWS.check(largest.sizes.get(member, 0), name)
             self._sizes = {dim: size for dim, size in largest.sizes.items() if dim != member}
-            self._member = {member: slice(None)} if member else {}
+            self._member = [member] if member else []
             self._block_rows = _block_cells(largest, self._sizes) // largest.sizes.get(member, 1)
             self.schema = self._table(dataset, fitting, dict.fromkeys(self._sizes, slice(1))).schema
             self._members = member and Members(member, tuple(dataset[member].values.tolist()))
+            self._grid = coordinates_of(Names(self.schema.names, name)) or []
+            self._grid_dims = {dim for own in self._grid for dim in dataset[own].dims}
+
+    def is_grid(self) -> bool:
+        return len(self._grid_dims) == 2 and all(self._sizes[dim] > 1 for dim in self._grid_dims)
+
+    def keep_nearest(self, stations: Mapping[str, Floats]) -> None:
+        with self._opened() as dataset:
+            grid = (dataset[own].reset_coords(drop=True) for own in self._grid)
+            points = self._points = GridPoints.nearest(next(grid), next(grid), stations)
+        count = len(next(iter(points.coordinates.values())))
+        cells = math.prod(own.stop - own.start for own in points.box.values())
+        self._block_rows = max(self._block_rows // cells, 1) * count
+        self._sizes = {dim: n for dim, n in self._sizes.items() if dim not in points.box}
+        self._sizes[STATION] = count
+        rows = math.prod(self._sizes.values())
+        Limit.CELLS.check(rows, "The grid, at every place in --truth,", "Keep fewer places.")
+        kept = (own for own in self.schema if own.name not in {*self._grid, *points.box})
+        self.schema = pa.schema([*kept, *((name, pa.float64()) for name in stations)])
 
     def _opened(self) -> AbstractContextManager[Any]:
         data = self._data
@@ -67,23 +89,34 @@ class LabelledArrays(Reader):
                 yield from self._table(dataset, columns, block).to_batches()
 
     def _table(self, dataset: Any, columns: Sequence[str], block: dict[str, slice]) -> pa.Table:
-        found = {}
+        found, lengths = {}, {dim: len(range(self._sizes[dim])[own]) for dim, own in block.items()}
         for name in columns:
-            variable = dataset[name].variable
-            member = self._member if self._member.keys() & {*variable.dims} else {}
-            shape = {d: len(range(dataset.sizes[d])[own]) for d, own in (block | member).items()}
-            if total := self._totals.get(name):
-                variable = total.amounts(variable, block)
-            else:
-                variable = variable.isel(block, missing_dims="ignore")
-            cells = _cells(str(name), variable, shape)
-            for dim in member:
-                cells = pa.FixedSizeListArray.from_arrays(cells, shape[dim])
+            variable = self._variable(dataset, name, block)
+            member = {dim: variable.sizes[dim] for dim in self._member if dim in variable.dims}
+            cells = _cells(str(name), variable, lengths | member)
+            for size in member.values():
+                cells = pa.FixedSizeListArray.from_arrays(cells, size)
             found[str(name)] = cells
         return pa.table(found)
 
+    def _variable(self, dataset: Any, name: str, block: dict[str, slice]) -> Any:
+        from xarray import Variable
+
+        points = self._points
+        if points and name in points.coordinates:
+            return Variable(STATION, points.coordinates[name][block[STATION]])
+        variable, part = dataset[name].variable, block | (points.box if points else {})
+        if total := self._totals.get(name):
+            variable = total.amounts(variable, part)
+        else:
+            variable = variable.isel(part, missing_dims="ignore")
+        return points.pick(variable, block[STATION]) if points else variable
+
     def changes(self) -> dict[str, str]:
-        return {name: own.notice(name) for name, own in self._totals.items()}
+        found = {name: own.notice(name) for name, own in self._totals.items()}
+        if points := self._points:
+            found |= dict.fromkeys(points.coordinates, points.notice())
+        return found
 
     def listed_members(self) -> Members | None:
         return self._members or None

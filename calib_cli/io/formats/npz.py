@@ -1,7 +1,8 @@
 """NumPy arrays, and archives with an array for each column. Nothing is ever unpickled."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import PurePath
 from tokenize import TokenError
 
@@ -20,13 +21,17 @@ _CLASS_ARRAYS = ("classes", "classes_", "class_names")
 class NpzFile(Reader):
     """An array of two or three dimensions is a list column, and a single value fills a column."""
 
-    def __init__(self, location: Location, *_: object) -> None:
+    def __init__(
+        self, location: Location, *_: object, arrays: Mapping[str, Array] | None = None
+    ) -> None:
+        """`arrays` are the file's, if it has another format."""
         location.check_unpacked_size()
-        self._location = location
-        names = [member.filename.removesuffix(".npy") for member in location.members()]
+        self._load = partial(_load, location) if arrays is None else arrays.__getitem__
+        stored = (member.filename.removesuffix(".npy") for member in location.members())
+        names = list(stored if arrays is None else arrays)
         shapes, heads = {}, {}
         for name in names:
-            array = _load(self._location, name)
+            array = self._load(name)
             shapes[name], heads[name] = array.shape, np.atleast_1d(array)[:0].copy()
         self._rows = max((shape[0] for shape in shapes.values() if shape), default=0)
         self._rows = next((shape[0] for shape in shapes.values() if len(shape) > 1), self._rows)
@@ -44,7 +49,7 @@ class NpzFile(Reader):
             self.schema = to_table({name: heads[name] for name in columns}).schema
 
     def parts(self, columns: Sequence[str], roles: Roles) -> Iterator[Unparsed]:
-        arrays = {name: _load(self._location, name) for name in columns}
+        arrays = {name: self._load(name) for name in columns}
         whole = {n: a if a.ndim else np.full(self._rows, a) for n, a in arrays.items()}
         return streamed(to_table(whole).to_batches())
 
@@ -53,23 +58,30 @@ class NpzFile(Reader):
         return [f"the array {quoted(name)} (not one value for each row)" for name in unused]
 
     def class_names(self) -> list[str]:
-        names = _load(self._location, self._classes).tolist() if self._classes else []
+        names = self._load(self._classes).tolist() if self._classes else []
         return list(map(str, names))
 
 
 class NpyFile(Reader):
     """One array, as a table of one column. With two or three dimensions, that is a list column."""
 
-    def __init__(self, location: Location, options: InputOptions, known: Known) -> None:
+    def __init__(
+        self, location: Location, options: InputOptions, known: Known, array: Array | None = None
+    ) -> None:
+        """`array` is the file's, if it has another format."""
         Limit.UNPACKED_BYTES.check(location.size, location.name, "Save it as Parquet.")
-        head = np.atleast_1d(_load(location))[:1000]
+        self._location, self._array = location, array
+        head = self._load()[:1000]
         by_content = _class_scores_name(head) if options.probs in ("probs", "logits") else None
-        self._location, self._name = location, by_content or _column_name(location.name, known)
+        self._name = by_content or _column_name(location.name, known)
         with location.reading():
             self.schema = to_table({self._name: head[:0].copy()}).schema
 
     def parts(self, columns: Sequence[str], roles: Roles) -> Iterator[Unparsed]:
-        return streamed(to_table({self._name: np.atleast_1d(_load(self._location))}).to_batches())
+        return streamed(to_table({self._name: self._load()}).to_batches())
+
+    def _load(self) -> Array:
+        return np.atleast_1d(_load(self._location) if self._array is None else self._array)
 
 
 def _column_name(path: str, known: Known) -> str:
@@ -104,9 +116,12 @@ def _load(location: Location, member: str | None = None) -> Array:
     errors = ValueError, RuntimeError, MemoryError, TokenError
     with location.reading(fix, *errors), location.open() as file:
         loaded = np.load(file, allow_pickle=False)
-        array = np.asarray(loaded if member is None else loaded[member])
-        if array.dtype.kind not in "biufSUMm" or 0 in array.shape[1:]:
-            raise ValueError(f"it has an array of {array.dtype} and shape {array.shape}")
-        array = array.astype(str if array.dtype.kind == "S" else array.dtype.newbyteorder("="))
+        return as_column(np.asarray(loaded if member is None else loaded[member]))
+
+
+def as_column(array: Array) -> Array:
+    if array.dtype.kind not in "biufSUMm" or 0 in array.shape[1:]:
+        raise ValueError(f"it has an array of {array.dtype} and shape {array.shape}")
+    array = array.astype(str if array.dtype.kind == "S" else array.dtype.newbyteorder("="))
     # Neural networks give their one output as a column vector.
     return array[:, 0] if array.shape[1:] == (1,) else array

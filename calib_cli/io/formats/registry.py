@@ -32,7 +32,6 @@ class Format(NamedTuple):
     save_as: str = "Parquet or CSV"
 
 
-_AS_ARRAYS = "arrays, as in np.savez('test.npz', logits=logits, labels=labels)"
 _CSV = Format("CSV", "csv.reader:CsvFile", "[ct]sv", is_text=True)
 FORMATS = (
     _CSV,
@@ -42,8 +41,9 @@ FORMATS = (
     ),
     Format("Arrow", "arrow_ipc:ArrowFile", "arrows?|feather|ipc", b"ARROW1|\xff{4}"),
     Format("npz", "npz:NpzFile", "npz", member=r".*\.npy"),
-    # It has no extension here, as an array that lies in a folder of tables is no part of them.
+    # These two have no extension here, as arrays in a folder of tables are no part of them.
     Format("npy", "npz:NpyFile", magic=b"\x93NUMPY"),
+    Format("PyTorch", "pytorch:open_tensors", member=".*/data.pkl"),
     Format("xlsx", "workbook:Sheet", "xls[xm]", member="xl/workbook.xml"),
     Format("NetCDF", "netcdf:NetCdfFile", "nc4?", b"CDF[\1\2\5]|\x89HDF"),
     Format("Delta", "delta:DeltaFolder", marker="_delta_log"),
@@ -51,7 +51,6 @@ FORMATS = (
     Format("Feather 1", None, magic=b"FEA1"),
     Format("a tar archive", None, magic=b"(?s).{257}ustar[\\0 ]"),
     Format("GRIB", None, magic=b"(?s)GRIB.{3}[\1\2]", save_as="NetCDF, as grib_to_netcdf does"),
-    Format("a PyTorch pickle", None, member=".*/data.pkl", save_as=_AS_ARRAYS),
     Format("ORC", None, "orc"),
     Format("Avro", None, "avro", b"Obj\x01"),
     Format("an old, binary or encrypted workbook", None, "xlsb?|ods", b"\xd0\xcf\x11\xe0"),
@@ -64,7 +63,7 @@ READ = ", ".join(format.name for format in FORMATS if format.reader)
 
 _EXTENSIONS = "|".join(format.extensions for format in FORMATS if format.extensions)
 DATA_FILE = re.compile(rf"(?i)\.({_EXTENSIONS})({COMPRESSED})?$")
-MAYBE_DATA_FILE = re.compile(rf"(?i)(\.(txt|json|npy))?({COMPRESSED})?$")
+MAYBE_DATA_FILE = re.compile(rf"(?i)(\.(txt|json|npy|pth?))?({COMPRESSED})?$")
 """Endings that tables have, but so do notes, settings and weights."""
 PART = re.compile(r"part[-.]\d")
 """How Spark, Hadoop and Dask name the files of one table."""

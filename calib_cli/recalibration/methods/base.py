@@ -123,6 +123,8 @@ class Correction(ABC):
     """Whether a forecast may have any number of values."""
     keeps_total: ClassVar[bool] = False
     """Whether it has a way to be `balanced`."""
+    caveat: ClassVar[str] = ""
+    """What it changes that users would not expect."""
     is_default: bool = False
     """Whether it goes before simpler corrections where the rows are too few to choose on."""
     new_column: ClassVar[str] = ""

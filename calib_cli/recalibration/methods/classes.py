@@ -133,6 +133,7 @@ class BiasedTemperatureScaling(_ClassCorrection):
     likelihood with bias-corrected calibration is hard-to-beat at label shift adaptation".
     """
 
+    caveat = "This correction can change the predicted class. --method temperature never does."
     name = "temperature-bias"
     positive = ("temperature",)
 

@@ -103,8 +103,15 @@ def as_percent(axis: Axis, ticks: int = 7) -> None:
 
 def as_log_odds(axis: Axis, least: float, most: float) -> None:
     """Ticks at round percentages, for an axis on the logit scale."""
-    for steps, stride in (((1, 2, 5), 1), ((1, 3), 1), ((1,), 1), ((1,), 2), ((1,), 4)):
-        rare = [step * 10.0**-power for power in range(1, 13, stride) for step in steps]
+    each, odd, few = range(1, 13), range(1, 13, 2), (1, 3, 6, 10)
+    for steps, powers in (
+        ((1, 2, 5), each),
+        ((1, 3), each),
+        ((1,), each),
+        ((1,), odd),
+        ((1,), few),
+    ):
+        rare = [step * 10.0**-power for power in powers for step in steps]
         shares = {0.5, *rare, *(1 - share for share in rare)}
         ticks = sorted(share for share in shares if least <= share <= most)
         if len(ticks) <= (6 if least > 1e-4 and most < 1 - 1e-4 else 5):

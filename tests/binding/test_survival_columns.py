@@ -1,0 +1,35 @@
+"""lifelines' table of curves is read as it is saved, with a column for each person."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from lifelines import CoxPHFitter
+from lifelines.datasets import load_rossi
+
+import calib_cli
+from tests.support.reading import assert_same, models
+
+PEOPLE = load_rossi()
+MODEL = CoxPHFitter().fit(PEOPLE[::2], "week", "arrest")
+OUTCOMES = {"truth": PEOPLE[1::2], "time": "week", "event": "arrest", "group": "fin"}
+
+
+@pytest.mark.parametrize("times", [[26], [13, 26, 39], None])
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_either_way_round(ending, times, tmp_path):
+    curves = MODEL.predict_survival_function(PEOPLE[1::2], times=times)
+    getattr(curves, f"to_{ending}")(path := tmp_path / f"curves.{ending}")
+    curves.T.to_csv(tmp_path / "turned.csv")
+    right = models(tmp_path / "turned.csv", on="@row", horizon=26, **OUTCOMES)
+    assert_same(models(path, horizon=26, **OUTCOMES), right)
+
+
+def test_curves_of_people_in_order_of_risk_are_not_turned(tmp_path):
+    times = np.arange(1.0, 41)
+    curves = pd.DataFrame(np.exp(-np.outer(np.linspace(0.01, 0.05, 60), times)), columns=times)
+    curves.to_csv(tmp_path / "curves.csv")
+    truth = pd.DataFrame({"time": np.linspace(1, 50, 60), "event": 1})
+    report = calib_cli.audit(
+        tmp_path / "curves.csv", truth=truth, on="@row", time="time", event="event", horizon=20
+    )
+    assert report.to_frame()["n"][0] == 60
