@@ -8,6 +8,7 @@ from calib_cli.binding.request import Request
 from calib_cli.binding.time_columns import VALID_TIME, TimeColumns, find_time_columns
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.io.formats.base import Roles
+from calib_cli.io.formats.grid_points import coordinates_of
 from calib_cli.io.names import Names, fold_name, is_row_index, member_column
 from calib_cli.io.rows import unique
 from calib_cli.options import as_flags
@@ -43,7 +44,23 @@ def shared_columns(inputs: Inputs, request: Request, unfit: Container[str]) -> K
         types = FileInspector(inputs, request.clauses).values([output_type])
         if not {fold_name(value) for (value,) in types} <= _OUTCOME_FOR_EACH_ID:
             del keys[output_id]
-    return list(_without_coordinates(inputs, _by_target_time(inputs, keys)).items())
+    keys = _without_coordinates(inputs, _by_target_time(inputs, keys))
+    _require_places(inputs, keys)
+    return list(keys.items())
+
+
+def _require_places(inputs: Inputs, keys: dict[str, str]) -> None:
+    """Several stations at one time are no duplicates, and must not be added up."""
+    ours, theirs = coordinates_of(inputs.source.names), coordinates_of(inputs.observations.names)
+    if not (ours and theirs and keys) or inputs.options.sum_truth:
+        return
+    if keys.keys().isdisjoint(ours) and not _identify_rows(inputs, keys):
+        pairs = (keys | dict(zip(ours, theirs, strict=True))).items()
+        raise CalibError(
+            f"No key tells the places of {inputs.observations.place} apart. Only a NetCDF grid is"
+            " read at its nearest points. If the coordinates are the same in both, name them:",
+            [as_flags({"on": [f"{own}={other}" for own, other in pairs]})],
+        )
 
 
 def _without_coordinates(inputs: Inputs, keys: dict[str, str]) -> dict[str, str]:

@@ -24,6 +24,11 @@ from calib_cli.options import as_flags, flag
 
 _VAGUE = {"label", "target", *LAST_RESORT_OUTCOMES}
 """Usual names of the outcome that predictions and tasks have too."""
+_AT_STATIONS = {
+    **dict.fromkeys(("t2m", "2t", "tas", "2m_temperature"), "^(air_?|obs_)?temp|^t2m|^tavg"),
+    **dict.fromkeys(("tp", "total_precipitation"), "^(obs_)?(precip|prcp|rain|tp_)"),
+}
+"""What stations call the variables of weather models."""
 _SAYS_TRUTH = re.compile(
     r"truth|(^|[_.-])(true|actual|observed|gold|gt)([_.-]|$|label|class)"
     r"|(real|correct|expected|human)[_.-]?(label|class|answer)"
@@ -101,6 +106,9 @@ class OutcomeSearch(NamedTuple):
         # Long forecasts and their truth both tend to call their number 'value'.
         if truth and not found and len(forecasts) == 1:
             found = list(filter(None, [names.find(forecasts[0])]))
+        if truth and not found and len(forecasts) == 1:
+            pattern = _AT_STATIONS.get(fold_name(forecasts[0]))
+            found = [name for name in spare if pattern and re.search(pattern, fold_name(name))]
         # Beside other forecasts than of a mean, earlier claims are a common feature.
         claims = claim_columns(spare) if option == "observed" else []
         if not found and "mean" in given and _are_of_insurance(claims, self.inputs):

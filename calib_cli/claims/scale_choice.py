@@ -78,7 +78,9 @@ def choose_scale(sketches: Sketches, has_exposure: bool) -> tuple[Ratio | Differ
         y = sketches.points("outcome")[0]
         signed, whole = bool(y[0] < 0), bool((y == np.round(y)).all())
         counts = whole and bool(0 < y[-1] <= _LARGEST_COUNT)
-        return Ratio(signed, counts, whole and has_exposure and not (signed or counts)), provisional
+        cells = whole and has_exposure and not (signed or counts)
+        frequencies = cells and bool(sketches.points("forecast")[0][-1] < 1)
+        return Ratio(signed, counts, cells, frequencies), provisional
     # Errors that never vary, but for float noise, have no spread to be measured in.
     spread, noise = seen.error_variance**0.5, _FLOAT_NOISE * (abs(seen.mean) + seen.variance**0.5)
     unit = spread if spread > noise else max(abs(seen.bias), 100 * noise) or 1.0

@@ -107,9 +107,16 @@ class Ratio(Scale):
     """Whether the outcomes are small whole numbers, so that an event's size needs no estimate."""
     cells: bool = False
     """Whether they are larger whole numbers over an exposure, as a rating cell's claims are."""
+    frequencies: bool = False
+    """Whether those cells expect under one for each unit of exposure, and so hold no amounts."""
 
     lowest, highest = 0.0, math.inf
     tolerance, gross, gross_in_a_half = (1.05, 0.0), (1.25, 0.0), 0.5
+
+    @property
+    def sized(self) -> bool:
+        """Whether an event's size is known without a sample of them."""
+        return self.counts or self.frequencies
 
     def variance(self, rate: Floats) -> Floats:
         return rate

@@ -21,6 +21,8 @@ _SKEW_ALLOWANCE, _BAND_ALLOWANCE = 2.0, 4.0
 _EVENTS_IN_A_BAND = 100
 _UNSEEN_SD, _UNSEEN_RATIO = 0.8, 0.4
 _FEWEST_DF = 2
+_ASSUMED_FOR_COUNTS = 2.0
+"""For a table with one row a slice, which cannot show its dispersion."""
 _MOST_FOR_COUNTS = 10
 """Whole numbers that are more dispersed than this may be amounts, whose size differs by slice."""
 
@@ -94,7 +96,7 @@ def dispersion(scale: Scale, own: Moments, reference: Reference) -> Floats:
     return np.asarray(np.maximum(found, ROUNDING_ERROR * unit))
 
 
-def quasi_poisson(own: Moments) -> Floats:
+def quasi_poisson(own: Moments, frequencies: bool = False) -> Floats:
     """φ for counts, from the errors about each slice's own rate. NaN where that cannot be had.
 
     If a row sums many policies, a wrong rate is most of its error, and must not pass for spread.
@@ -116,8 +118,11 @@ def quasi_poisson(own: Moments) -> Floats:
     df = np.nansum(excess) ** 2 / np.nansum(excess**2 / np.fmax(rows[0] - 1, 1))
     found = np.fmax(1 + max(pooled - 1, 0) * larger, np.where(rows > 2, squares / events, 0))
     t2 = np.maximum(own.error**2 / (found * (unit + np.maximum(own.error, 0))), 1e-9)
-    usable = np.nansum(rows[0] - 1) >= _FEWEST_DF and pooled <= _MOST_FOR_COUNTS
-    return np.where(usable, found * t2 / ((df - 0.5) * np.log1p(t2 / df)), np.nan)
+    if np.nansum(rows[0] - 1) < _FEWEST_DF:
+        return np.full(unit.shape, _ASSUMED_FOR_COUNTS if frequencies else np.nan)
+    return np.where(
+        pooled <= _MOST_FOR_COUNTS, found * t2 / ((df - 0.5) * np.log1p(t2 / df)), np.nan
+    )
 
 
 def skew_shares(
@@ -135,7 +140,7 @@ def skew_shares(
         for side in (skews, [-skew for skew in skews])
     )
     if isinstance(scale, Ratio):
-        shortfall = shortfall * (scale.counts | (reference.moments.events >= FEWEST_EVENTS))
+        shortfall = shortfall * (scale.sized | (reference.moments.events >= FEWEST_EVENTS))
         excess = excess if scale.signed else np.ones_like(excess)
     return shortfall, excess
 

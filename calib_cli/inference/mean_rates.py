@@ -34,7 +34,7 @@ def mean_rates(table: TableSums, totals: Totals) -> Rates:
     unit = dispersion.unit_of(own)
     spread = dispersion.dispersion(scale, own, reference)
     if isinstance(scale, Ratio) and scale.cells and not (table.by_cluster or table.periods):
-        spread = np.fmin(spread, dispersion.quasi_poisson(own))
+        spread = np.fmin(spread, dispersion.quasi_poisson(own, scale.frequencies))
     rows = unit / spread
     promised = claim_set.claims[0].promised
     observed, nothing = promised + own.error / unit, 0 * rows

@@ -169,7 +169,7 @@ class MeanForecast(Kind[Expected]):
         self._scale = scale
         if isinstance(scale, Ratio):
             promised, says = 1.0, "outcomes are {multiple} what was expected"
-            if not scale.counts and times[outcomes != 0].sum() < FEWEST_EVENTS:
+            if not scale.sized and times[outcomes != 0].sum() < FEWEST_EVENTS:
                 self.why_inconclusive = _TOO_FEW
         else:
             promised, says = 0.0, "outcomes are off by {signed} of the errors' SD"
@@ -313,7 +313,9 @@ class MeanForecast(Kind[Expected]):
     def diagnose(self, evidence: SliceEvidence) -> Fault:
         fault = mean_fault(evidence, *_TAG, BAND)
         bias, mse = (evidence.mean(name) for name in ("bias", "mse"))
-        if not self._advice and bias**2 > _MOSTLY_BIAS * mse:
+        # In a rating cell, any clear gap is most of the error.
+        cells = isinstance(self._scale, Ratio) and self._scale.cells
+        if not (self._advice or cells) and bias**2 > _MOSTLY_BIAS * mse:
             return far_to_one_side(fault, bias)
         return fault._replace(next_step=f"{self._advice} {fault.next_step}".strip())
 

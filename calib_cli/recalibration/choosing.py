@@ -98,13 +98,15 @@ class Chooser:
         self._unchanged = self._test(None, rows.values)
         self._harm_check = HarmCheck(first, rows)
 
-    def choose(self, may_leave: bool, off: bool) -> Method | None:
+    def choose(self, may_leave: bool, off: bool, by_horizon: bool) -> Method | None:
         """The first that works and that no other clearly beats. None is to change nothing.
 
-        `off` says whether the forecasts fail to work as they stand.
+        `off` says whether the forecasts fail to work as they stand. `by_horizon` says that
+        some horizons are sound and others not, so that one fit would spread the fault.
         """
+        cuts = [own for own in self.bands() if own.horizon and by_horizon] or self.bands()
         trials = unbeaten = [self._unchanged._replace(works=not off)] * may_leave
-        for bands in self.bands():
+        for bands in cuts:
             methods = (Method(own, bands) for own in self._corrections)
             trials = trials + [found for own in methods if (found := self._tried(own))]
             safe = [own for own in trials if not own.harms] or trials

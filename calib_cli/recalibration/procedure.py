@@ -45,12 +45,13 @@ def recalibrate(
     slack: float,
     seed: int,
     failed: bool = False,
+    by_horizon: bool = False,
 ) -> Recalibrated:
     """The held-out rows play no part in the choice between corrections, nor in the trial fit.
 
     A conformal margin keeps its guarantee only on rows that did not choose it. So some of the rows
     choose, and only the others give the margins that are saved. `failed` says that an audit of
-    the rows has proved a fault.
+    the rows has proved a fault, and `by_horizon` that some horizons passed all the same.
     """
     rng, default = np.random.default_rng(seed), default_of(corrections, rows)
     rows = replace(rows, outcome=default.outcomes(rows))
@@ -74,7 +75,7 @@ def recalibrate(
     if choosing := rows.recounted(drawn):
         ordered = simplest_first(corrections, choosing)
         chooser = Chooser(ordered, choosing, labels, slack, rng)
-        chosen = chooser.choose(not conformal, off)
+        chosen = chooser.choose(not conformal, off, by_horizon)
         if chosen is None:
             # Too few rows for any fit are too few to say that none is needed.
             if rows.size < _FEWEST_TO_CHOOSE:

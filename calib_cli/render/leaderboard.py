@@ -3,7 +3,9 @@
 import io
 from typing import Any
 
+from calib_cli.render.document import Paragraph
 from calib_cli.render.layouts.compare import public_leaderboard
+from calib_cli.render.layouts.compare_findings import winner
 from calib_cli.render.markdown import markdown
 from calib_cli.render.spreadsheet import write_csv
 from calib_cli.report.base import Report
@@ -13,7 +15,7 @@ from calib_cli.report.compare import CompareReport
 def leaderboard(report: Report, path: str) -> str:
     assert isinstance(report, CompareReport)
     if path.lower().endswith(".md"):
-        return markdown(public_leaderboard(report))
+        return markdown([*public_leaderboard(report), Paragraph(winner(report))])
     rows, text = [_row(report, entry) for entry in report.leaderboard], io.StringIO()
     write_csv(lambda: rows, text)
     return text.getvalue()

@@ -79,6 +79,13 @@ class Alarm(NamedTuple):
         """`start` is the number of batches before the last reset."""
         return self.raised > start and not self.acknowledged
 
+    def headline_rates(self, batches: Sequence[Batch]) -> tuple[float, float]:
+        """The headline claim's rate and promise, from the start of the drift to this alarm."""
+        trend = np.concatenate([own.trend for own in batches[self.began - 1 : self.raised]])
+        rows, *rates = trend[(trend[:, 0] == self.slice) & np.isfinite(trend[:, 2]), 1:4].T
+        rate, promised = (float(rows @ own / (rows.sum() or np.nan)) for own in rates)
+        return rate, promised
+
 
 class RecentGap(NamedTuple):
     """A slice's rate over its latest batches, which is far from the promise."""
@@ -222,13 +229,6 @@ class MonitorReport(RunReport):
             for index, *point in batch.trend.tolist():
                 found[int(index)].append([batch.number, *point])
         return {index: np.array(rows) for index, rows in found.items()}
-
-    def rates_during(self, alarm: Alarm) -> Floats:
-        """The headline claim's rate and promise, from the start of a drift to its alarm."""
-        trend = self.trends.get(alarm.slice, np.empty((0, 1 + len(POINT))))
-        within = (alarm.began <= trend[:, 0]) & (trend[:, 0] <= alarm.raised)
-        points = trend[within & np.isfinite(trend[:, 2]), 1:4]
-        return np.asarray(points[:, 0] @ points[:, 1:] / (points[:, 0].sum() or np.nan))
 
     def by_concern(self) -> list[int]:
         """All slice numbers, with the alarming ones first and the rest by falling evidence."""

@@ -1,6 +1,7 @@
 """What `recalibrate` makes of faults that an audit of the same rows proves."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import calib_cli
@@ -101,3 +102,17 @@ def test_forecasts_that_still_fail_over_all_rows_are_not_called_mended():
     assert (check.before.verdict, check.after.verdict) == ("fail", "pass")
     assert report.effect == "helps"
     assert "Once corrected they still fail" in " ".join(str(report).split())
+
+
+def test_the_fault_of_one_horizon_is_not_spread_over_the_others():
+    rng = np.random.default_rng(0)
+    day, horizon = (own.ravel() for own in np.indices((1000, 5)))
+    size = np.where(rng.random(len(day)) < 0.6, 0.02, rng.gamma(1, 4, len(day)))
+    values = rng.gamma(2, size[:, None], (len(day), 21)) * (rng.random((len(day), 21)) < 0.5)
+    rows = pd.DataFrame(values[:, 1:] * np.where(horizon == 2, 3, 1)[:, None]).add_prefix("draw_")
+    rows = rows.assign(y=values[:, 0], origin=day, horizon=horizon + 1)
+    fixed = calib_cli.apply(calib_cli.recalibrate(rows), rows).to_frame()
+    before, after = (own.filter(like="draw_").mean(axis=1) for own in (rows, fixed))
+    ratio = after.groupby(horizon).sum() / before.groupby(horizon).sum()
+    assert ratio[2] < 0.7
+    assert ratio.drop(2).between(0.8, 1.2).all()

@@ -47,3 +47,24 @@ def test_a_correction_by_group_keeps_the_total():
     report = calib_cli.recalibrate(rows, **options | {"group": "age"}, method="ratio", force=True)
     fixed = calib_cli.apply(report, rows).to_frame()
     assert fixed["rate"] @ rows["exposure"] == pytest.approx(rows["y"].sum())
+
+
+def actual_against_expected(seed, first=1.0, cost=1, tolerance=None):
+    exposure = np.array([1100, 2300, 3000, 17_000])
+    claims = np.random.default_rng(seed).poisson(0.13 * exposure * [first, 1, 1, 1])
+    rows = {"age": [*"abcd"], "y": cost * claims, "rate": [0.13 * cost] * 4, "years": exposure}
+    return calib_cli.audit(rows, mean="rate", exposure="years", group="age", tolerance=tolerance)
+
+
+def test_a_table_with_one_row_for_each_group_is_tested_by_its_claims():
+    assert {actual_against_expected(seed, first=1.8).verdict for seed in range(10)} == {"fail"}
+    assert "units" not in str(actual_against_expected(0, first=1.8))
+    for cost in (1, 900):
+        sound = (actual_against_expected(seed, cost=cost, tolerance=0) for seed in range(20))
+        assert "fail" not in {report.verdict for report in sound}
+
+
+def test_a_fruitless_search_of_few_rows_suggests_their_columns():
+    rows, options = rating_cells(np.random.default_rng(0))
+    report = calib_cli.audit(rows, **options | {"group": None}, discover=True)
+    assert all(f"'{name}'" in str(report).split("each column")[1] for name in options["group"])

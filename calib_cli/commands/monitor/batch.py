@@ -28,7 +28,7 @@ from calib_cli.engine.usable_rows import RowCount
 from calib_cli.errors import CalibError
 from calib_cli.execution.workspace import Workspace
 from calib_cli.inference.mean_bets import BatchMeans
-from calib_cli.inference.sequential import BatchRates, stake_of, threshold
+from calib_cli.inference.sequential import BatchRates, CusumRun, stake_of, threshold
 from calib_cli.inference.table_sums import TableSums
 from calib_cli.inference.totals import Totals
 from calib_cli.maths.arrays import Floats, Integers
@@ -206,7 +206,7 @@ class BatchUpdate:
             for table, names in self._tables[model]:
                 sums, claims = self._sums(tally, table)
                 weight = largest[model].tables[table] if largest else None
-                # Each class's bands would be many checks, and every check delays all alarms.
+                # Many classes or bands would be many checks, and every check delays all alarms.
                 for claim_set in (c for c in claims if not table or c.most_slices == math.inf):
                     step = rounding.get(claim_set.name, 0.0)
                     seen = (
@@ -270,28 +270,36 @@ class BatchUpdate:
         )
 
     def _raise_alarms(self, bets: Sequence[_Bet], at: Integers, batch: int) -> None:
-        """Raise at most one for a slice: for its headline claim, or else its strongest failure."""
+        """Raise one for each drift in a slice: for its headline, or else its strongest failure."""
         state = self._state
         logs, own_logs = state.evidence_by_claim()[at], state.evidence.logs()[at]
-        raised = {alarm.slice for alarm in state.alarms if alarm.stands(state.start)}
+        latest = {alarm.slice: alarm for alarm in state.alarms if alarm.stands(state.start)}
         over = np.flatnonzero(logs >= math.log(threshold(self._audit.rule))).tolist()
         over.sort(key=lambda i: (bets[i].claim.role != Role.HEADLINE, -logs[i], -own_logs[i]))
         for index in over:
-            check, claim = bets[index]
-            run = state.evidence.drift(at[index])
-            if check.slice not in raised and run.gain:
-                raised.add(check.slice)
-                observed, promised = float(run.hits / run.rows), float(run.promised / run.rows)
-                alarm = Alarm(
-                    slice=check.slice,
-                    raised=batch,
-                    began=int(run.start),
-                    claim=claim.text,
-                    finding=sentence(claim, observed, promised),
-                    observed=observed,
-                    promised=promised,
-                )
-                state.alarms.append(alarm)
+            (check, claim), run = bets[index], state.evidence.drift(at[index])
+            earlier = latest.get(check.slice)
+            if not run.gain or (earlier and not self._is_new_drift(claim, run, earlier)):
+                continue
+            observed, promised = float(run.hits / run.rows), float(run.promised / run.rows)
+            latest[check.slice] = Alarm(
+                slice=check.slice,
+                raised=batch,
+                began=int(run.start),
+                claim=claim.text,
+                finding=sentence(claim, observed, promised),
+                observed=observed,
+                promised=promised,
+            )
+            state.alarms.append(latest[check.slice])
+
+    def _is_new_drift(self, claim: Claim, run: CusumRun, earlier: Alarm) -> bool:
+        """Whether the headline has since moved by more than its gap at the earlier alarm."""
+        if claim.role != Role.HEADLINE or run.start <= earlier.raised:
+            return False
+        rate, promised = earlier.headline_rates(self._state.batches)
+        gap = (run.hits - run.promised) / run.rows
+        return bool(abs(gap - (rate - promised)) > abs(rate - promised))
 
 
 def stake_shares(paths: Sequence[tuple[object, ...]]) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from calib_cli.binding.plan import Plan, WideModels
-from calib_cli.claims.claim import Role
+from calib_cli.claims.claim import ClaimSet, Role
 from calib_cli.claims.row_statistics import Exits, OneHot, Proportions, expanded, hits_by_claim
 from calib_cli.columns.follow_up import FollowUp
 from calib_cli.columns.outcomes import Outcome
@@ -79,9 +79,15 @@ def tested_claims(kind: Kind[Any], rows: UsableRows[Any]) -> Iterator[Proportion
     """The row statistics that a monitor bets on."""
     late = _late_rows(kind, rows.batch)
     for own in kind.assess(rows):
-        if isinstance(own, Proportions) and any(c.role > Role.SHOWN for c in own.claim_set.claims):
+        if isinstance(own, Proportions) and _is_watched(own.claim_set):
             allow_for = _without_late_moments if own.moments else _as_ties
             yield own if late is None else allow_for(own, late)
+
+
+def _is_watched(claim_set: ClaimSet) -> bool:
+    """Nearly every classifier is a little off in some band of one class, and always was."""
+    least = Role.SHOWN if claim_set.bands is None else Role.ASIDE
+    return any(claim.role > least for claim in claim_set.claims)
 
 
 def _without_late_moments(own: Proportions, late: Flags) -> Proportions:

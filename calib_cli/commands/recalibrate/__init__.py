@@ -20,7 +20,11 @@ from calib_cli.columns.levels import parse_level
 from calib_cli.commands.audit.auditor import rule_of
 from calib_cli.commands.audit.notices import run_info
 from calib_cli.commands.recalibrate.check import HeldOutCheck
-from calib_cli.commands.recalibrate.input_audit import audit_of, groups_in_bins
+from calib_cli.commands.recalibrate.input_audit import (
+    audit_of,
+    fails_at_some_horizons,
+    groups_in_bins,
+)
 from calib_cli.commands.recalibrate.model_results import (
     CorrectedModel,
     result_of,
@@ -285,6 +289,7 @@ class _Recalibration:
             slack=_slack(self.rule.tolerance),
             seed=options.seed,
             failed=failed,
+            by_horizon=failed and fails_at_some_horizons(self.audits[model]),
         )
         if not found.held or found.corrected is None:
             return found, None

@@ -4,11 +4,13 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from calib_cli.binding.derived import HORIZON
 from calib_cli.binding.plan import Model, Plan
 from calib_cli.commands.audit import both_passes
 from calib_cli.commands.audit.times import with_default_table
 from calib_cli.engine.first_pass import Profile
 from calib_cli.execution.workspace import Workspace
+from calib_cli.inference.checks import Status
 from calib_cli.io.cells.numbers import number_in
 from calib_cli.io.rows import unique
 from calib_cli.options import RecalibrateOptions
@@ -62,3 +64,9 @@ def _cut(singles: Slices, bins: Slices) -> str:
         below = np.cumsum(n)[:-1] / n.sum()
         edges.add(float(values[order[np.argmax(sums**2 / (below * (1 - below))) + 1]]))
     return f"{bins.title}:{','.join(str(edge).removesuffix('.0') for edge in sorted(edges))}"
+
+
+def fails_at_some_horizons(audit: ModelAudit) -> bool:
+    """Whether others pass."""
+    tables = (table for table in audit.tables if table.title == HORIZON)
+    return any({Status.FAIL, Status.PASS} <= set(table.status.tolist()) for table in tables)

@@ -63,7 +63,12 @@ class GridPoints(NamedTuple):
 
     def notice(self) -> str:
         outside = f" Outside the grid, and left out: {self.outside:,}." * bool(self.outside)
-        return f"Each station is given the forecast of its nearest grid point.{outside}"
+        places = [*zip(*self.positions.values(), strict=True)]
+        shared = " Some share a point." * (len(set(places)) < len(places))
+        return (
+            f"Each station is given the forecast of its nearest grid point.{shared}{outside} A"
+            " station may differ from its point, which a --group of the stations would show."
+        )
 
 
 def _on_sphere(latitude: Array, longitude: Array) -> Floats:

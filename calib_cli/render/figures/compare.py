@@ -200,7 +200,8 @@ def _pairs(report: CompareReport) -> Picture:
 
     note = (
         f"The row's mean {_score(report)} over the column's, on the forecasts that they share."
-        f" Below 1 (blue), the row is better. Bold pairs differ clearly.{_of_all(models, report)}"
+        f" Below 1 (blue), the row is better. Bold pairs differ clearly, allowing for all pairs."
+        f" It takes less to rule a model out as the best.{_of_all(models, report)}"
     )
     best, *others = (report.names[model] for model in models)
     words = f"The score of {shortened(best, 60)} over that of {_listed(others, ratio[0, 1:])}"

@@ -52,6 +52,9 @@ def next_step(run: RunInfo, models: Sequence[ModelAudit]) -> Step | None:
         if _can_search(run, model):
             words = "A fault can hide in a part of the rows. Next, search for one:"
             return Step(words, "audit", {"discover": True})
+        if columns := _few_searched(run, model):
+            words = "On so few rows, a search can miss a gross fault. Next, check each column:"
+            return Step(words, "audit", {"group": columns, "discover": None})
         words = "Next, to hear if this changes, run this on each new batch of rows:"
     elif model.overall and np.isfinite(model.overall.needed[0]):
         words = "Only more rows can settle this. To hear if they show a fault, run on each batch:"
@@ -63,7 +66,7 @@ def next_step(run: RunInfo, models: Sequence[ModelAudit]) -> Step | None:
 def with_each_series(run: RunInfo) -> tuple[str, ...]:
     """The run's groups and its series, unless it has no series or has checked each."""
     series, groups = run.input.get("series"), run.settings["group"]
-    chosen = series in [*map(column_of, run.settings["where"])]
+    chosen = series in [*map(column_of, run.settings.get("where", ()))]
     return (*groups, series) if series and series not in groups and not chosen else ()
 
 
@@ -199,6 +202,12 @@ def _look_closer(run: RunInfo, model: ModelAudit) -> Step:
     if fixed := [name for name in ranges if not _cut_at_edges(run, table, index, name)]:
         words = f"No one correction mends a fault that varies with {' and '.join(fixed)}. {words}"
     return scores_step(words, where)
+
+
+def _few_searched(run: RunInfo, model: ModelAudit) -> tuple[str, ...]:
+    """The searched columns, if they and the rows are few, and they make no tables yet."""
+    columns = model.search.columns if model.search and not run.settings["group"] else []
+    return tuple(columns) if model.rows.used < 1000 and len(columns) <= 6 else ()
 
 
 def _can_search(run: RunInfo, model: ModelAudit) -> bool:

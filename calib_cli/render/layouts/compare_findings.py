@@ -80,7 +80,8 @@ def _how_sure(report: CompareReport, best: int, others: Sequence[int]) -> str:
     rest = [model for model in close if model not in near]
     groups = {"looks real but is not proved": near, "could be chance": rest}
     clauses = (f"{_named(report, own)} {words}" for words, own in groups.items() if own)
-    return f"Its lead over {'. Its lead over '.join(clauses)}."
+    out = " The others are ruled out as best." * (len(close) < len(others))
+    return f"Its lead over {'. Its lead over '.join(clauses)}.{out}"
 
 
 def _named(report: CompareReport, models: Sequence[int]) -> str:

@@ -11,8 +11,9 @@ from rich.cells import cell_len, set_cell_size
 
 from calib_cli.engine.usable_rows import RowCount
 from calib_cli.errors import listing
+from calib_cli.options import as_flags
 from calib_cli.render.document import Block, Column, Headline, Paragraph, Table, note
-from calib_cli.render.layouts.advice import Step
+from calib_cli.render.layouts.advice import Step, with_each_series
 from calib_cli.render.layouts.common import input_line, place_text, points, rows_text
 from calib_cli.render.next_commands import next_command
 from calib_cli.render.results import SliceResult
@@ -67,7 +68,7 @@ def layout(report: MonitorReport, most_rows: int) -> Iterator[Block]:
 
 def results(report: MonitorReport) -> Iterator[SliceResult]:
     """Each slice over the batches since the last reset. It fails while its alarm stands."""
-    alarms = {alarm.slice: alarm for alarm in reversed(report.alarms)}
+    alarms = {alarm.slice: alarm for alarm in report.alarms}
     names = "rows", "observed_ratio", "promised_ratio", "log10_evidence"
     for index, (monitored, point) in enumerate(zip(report.slices, report.standing, strict=True)):
         status, message = ("pass", "") if point[0] else ("inconclusive", "No rows are counted yet.")
@@ -151,6 +152,9 @@ def _no_proof(report: MonitorReport) -> Paragraph:
             f", and the evidence against {report.slices[index].name} has grown to"
             f" {_evidence(evidence[index])} of the {report.threshold:,.4g} that an alarm takes"
         )
+    if series := with_each_series(report.run)[-1:]:
+        words += f". To notice a fault in one series, add {as_flags({'group': series})}"
+        words += ", with a new --state"
     return Paragraph(f"{words}.")
 
 
@@ -219,7 +223,7 @@ def _scope(report: MonitorReport, alarm: Alarm) -> str:
     at = ", at the horizons that show it best" * report.clustered_by_time
     is_old = alarm.raised < len(report.batches)
     text = f" The rate above is that of this stretch{at}." if is_old or at else ""
-    rate, promised = report.rates_during(alarm).tolist()
+    rate, promised = alarm.headline_rates(report.batches)
     places = share_places(promised) if math.isfinite(rate) else 0
     if not places or percent(rate, places) == percent(alarm.observed, places):
         return text
@@ -303,7 +307,7 @@ def _slices(report: MonitorReport, places: int, most_rows: int) -> Iterator[Bloc
     # The rates over all batches may look sound, so an alarm's row names what drifted.
     alarming = {
         alarm.slice: f"from {report.batch_text(alarm.began)}: {alarm.finding}"
-        for alarm in reversed(report.alarms)
+        for alarm in report.alarms
     }
     order = [index for index in report.by_concern() if report.standing[index, 0]]
     leading = [index for index in report.leading(most_rows) if report.standing[index, 0]]

@@ -58,9 +58,10 @@ def test_strict_tells_of_a_gap_that_is_not_yet_proved(tmp_path):
 def test_a_standing_alarm_does_not_hide_a_later_drift(tmp_path):
     rows = log(30, lambda day, _: 1.3 + 2 * (day >= 20))
     report = calib_cli.monitor(rows, date="date", state=tmp_path / "state")
-    assert report.alarms[0].raised < 10
-    covered = (rows["y"][400 * 20 : 400 * 29].abs() <= 1.645).mean()
-    assert f"More recently: {covered:.1%} coverage since 2026-01-21" in str(report)
+    first, second = report.alarms
+    assert first.raised < 10 < second.began == 21
+    covered = (rows["y"][400 * second.raised : 400 * 29].abs() <= 1.645).mean()
+    assert f"More recently: {covered:.1%} coverage since" in str(report)
 
 
 def sampled(rows, share):
@@ -99,3 +100,37 @@ def test_an_alarm_for_another_claim_gives_the_headline_rate_too(tmp_path):
     [alarm] = report.alarms
     covered = rows["y"][400 * (alarm.began - 1) : 400 * alarm.raised].abs() <= 1.645
     assert f"the stretch has {covered.mean():.1%} coverage" in " ".join(str(report).split())
+
+
+def test_a_standing_alarm_does_not_hide_a_new_drift_in_its_slice(tmp_path):
+    rows = log(30, lambda day, _: 1 + (day >= 20)).assign(lower_99=-2.0, upper_99=2.0)
+    report = calib_cli.monitor(rows, date="date", state=tmp_path / "s")
+    assert [report.batch_text(own.began) for own in report.alarms] == ["2026-01-01", "2026-01-21"]
+    assert "It began at about 2026-01-21" in str(report).split("\n\n")[1]
+
+
+def test_a_small_lasting_gap_in_one_class_raises_no_alarm(tmp_path):
+    rng = np.random.default_rng(0)
+    true = rng.dirichlet(np.full(4, 0.3), 20_000)
+    true[:, 0] *= np.where(true[:, 0] < 0.01, 0.1, 1)
+    label = (rng.random((len(true), 1)) * true.sum(axis=1, keepdims=True) > true.cumsum(1)).sum(1)
+    promised = true + np.where(true[:, :1] < 0.01, [0.008, 0, 0, 0], 0)
+    rows = pd.DataFrame(promised / promised.sum(axis=1, keepdims=True)).add_prefix("p_")
+    rows = rows.assign(label=label, day=np.arange(len(rows)) // 1000)
+    assert calib_cli.audit(rows, probs="p_*").verdict == "fail"
+    assert calib_cli.monitor(rows, probs="p_*", date="day", state=tmp_path / "s").exit_status == 0
+
+
+def test_a_calm_monitor_of_many_series_says_how_to_watch_each(tmp_path):
+    rows = log(5, lambda *_: 1).rename(columns={"shop": "unique_id"})
+    report = calib_cli.monitor(rows, date="date", state=tmp_path / "s")
+    assert "--group unique_id" in " ".join(str(report).split())
+
+
+@pytest.mark.parametrize("seed", [0, 3, 4])
+def test_one_mild_drift_raises_one_alarm(tmp_path, seed):
+    rng, day = np.random.default_rng(seed), np.arange(45_000) // 300
+    p = rng.beta(2, 4, len(day))
+    odds = p / (1 - p) * np.where(day >= 20, 1.5, 1)
+    rows = {"p": p, "y": rng.random(len(day)) < odds / (1 + odds), "day": day}
+    assert len(calib_cli.monitor(rows, date="day", state=tmp_path / "s").alarms) == 1

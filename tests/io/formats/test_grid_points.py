@@ -61,3 +61,13 @@ def test_a_station_outside_the_grid_gets_no_forecast(right):
     assert "Outside the grid, and left out: 1" in report.to_json()
     refusal(GRID, "within the grid", truth=far)
     refusal(GRID, "within the grid", truth=far.assign(lat=np.nan))
+
+
+def test_stations_may_have_their_own_name_for_the_variable(right):
+    gauges = GAUGES.rename(columns={"tp": "precip_mm"}).assign(temp_c=5.0)
+    pd.testing.assert_frame_equal(table(GRID, gauges), right)
+
+
+def test_stations_are_not_taken_for_duplicates_beside_a_grid_in_a_table():
+    rows = GRID.to_dataframe().reset_index()
+    refusal(rows, "Only a NetCDF grid", "latitude=lat", truth=GAUGES)
