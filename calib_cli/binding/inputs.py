@@ -5,17 +5,13 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from calib_cli.binding.class_scores import are_class_scores
 from calib_cli.binding.hubs import as_hub
 from calib_cli.binding.producers import MODEL_NAMES, OUTCOME_NAMES, PRODUCERS
+from calib_cli.binding.stations import is_grid, keep_stations
 from calib_cli.binding.survival_columns import curves_by_person, time_column
 from calib_cli.errors import SeveralSheetsError
 from calib_cli.execution.workspace import Workspace
-from calib_cli.io.cells.numbers import parse_numbers
-from calib_cli.io.formats.base import Roles
-from calib_cli.io.formats.grid_points import coordinates_of
 from calib_cli.io.names import Names, fold_name
 from calib_cli.io.paths import locate
 from calib_cli.io.reshaping.join import POSITION
@@ -53,7 +49,7 @@ class Inputs(NamedTuple):
 def open_inputs(
     data: Any, options: InputOptions, workspace: Workspace, outcomes: bool = False
 ) -> Inputs:
-    """The truth is opened only where `outcomes` are wanted."""
+    """The truth is opened only where `outcomes` are wanted, or for the stations of a grid."""
     known, locations = _known_names(options), locate(data, workspace)
     hub = as_hub(locations)
     forecasts = hub.forecasts if hub else locations or data
@@ -65,7 +61,7 @@ def open_inputs(
         if all(curves):
             source.read_with([*filter(None, curves)])
             options = replace(options, on=options.on or (POSITION,) * (options.truth is not None))
-    if not outcomes or (options.truth is None and not hub):
+    if not (outcomes or is_grid(source)) or (options.truth is None and not hub):
         return Inputs(options, source, None, source.names)
     observations = hub.truth() if hub and options.truth is None else options.truth
     has_sheets = any(_WORKBOOK.search(name) for name in source.files)
@@ -75,28 +71,15 @@ def open_inputs(
         truth = Source(observations, reading, known, workspace, len(source))
     except SeveralSheetsError as error:
         raise SeveralSheetsError(error.file, error.sheets, "--truth-sheet") from None
+    keep_stations(source, truth)
+    if not outcomes:
+        return Inputs(options, source, None, source.names)
     named = options.probs or options.prob or options.samples or options.quantiles
     if locations and not named and _is_bare(source) and are_class_scores(source, truth):
         # Asked for class scores, the reader of arrays names them as logits or probs.
         source = Source(forecasts, replace(options, probs="logits"), known, workspace)
-    _keep_stations(source, truth)
     theirs = (name for name in truth.names if not source.names.find(name))
     return Inputs(options, source, truth, Names([*source.names, *theirs], source.place))
-
-
-def _keep_stations(source: Source, truth: Source) -> None:
-    """Where forecasts are on a grid and observations are not, take the nearest grid points."""
-    on_grid = [all(reader.is_grid() for reader in own.readers) for own in (source, truth)]
-    if on_grid != [True, False] or not (columns := coordinates_of(truth.names)):
-        return
-    found = [np.empty(0, complex)]
-    for batch in truth.read(columns, Roles(numbers=columns)).batches(columns):
-        latitude, longitude = (parse_numbers(batch.column(name)).values for name in columns)
-        found.append(np.unique((latitude + 1j * longitude)[np.isfinite(latitude + longitude)]))
-    places = np.unique(np.concatenate(found))
-    for reader in source.readers:
-        reader.keep_nearest(dict(zip(columns, (places.real, places.imag), strict=True)))
-    source.read_with(source.readers)
 
 
 def _is_bare(source: Source) -> bool:

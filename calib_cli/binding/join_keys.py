@@ -5,6 +5,7 @@ from collections.abc import Container
 from calib_cli.binding.inputs import Inputs
 from calib_cli.binding.inspection import FileInspector, count_distinct
 from calib_cli.binding.request import Request
+from calib_cli.binding.stations import names_station
 from calib_cli.binding.time_columns import VALID_TIME, TimeColumns, find_time_columns
 from calib_cli.errors import CalibError, listing, quoted
 from calib_cli.io.formats.base import Roles
@@ -24,7 +25,6 @@ _TARGET_DATES = (
     "forecast_timestamp",
 )
 _OBSERVED_DATES = (*_TARGET_DATES, "date", "ds", "timestamp", "time")
-_STATIONS = ("station", "site", "stn", "wmo")
 _COORDINATES = {"latitude", "longitude", "lat", "lon", "altitude", "elevation"}
 _OUTCOME_FOR_EACH_ID = {"pmf", "cdf"}
 """The hubverse output types whose oracle has a row for each output_type_id."""
@@ -58,7 +58,8 @@ def _require_places(inputs: Inputs, keys: dict[str, str]) -> None:
         pairs = (keys | dict(zip(ours, theirs, strict=True))).items()
         raise CalibError(
             f"No key tells the places of {inputs.observations.place} apart. Only a NetCDF grid is"
-            " read at its nearest points. If the coordinates are the same in both, name them:",
+            " read at its nearest points, as calib apply does too if given --truth. If the"
+            " coordinates are the same in both, name them:",
             [as_flags({"on": [f"{own}={other}" for own, other in pairs]})],
         )
 
@@ -66,7 +67,7 @@ def _require_places(inputs: Inputs, keys: dict[str, str]) -> None:
 def _without_coordinates(inputs: Inputs, keys: dict[str, str]) -> dict[str, str]:
     """A station's forecast is for the nearest grid point, so only its name is sure to match."""
     rest = {own: other for own, other in keys.items() if fold_name(own) not in _COORDINATES}
-    named = any(fold_name(own).startswith(_STATIONS) for own in rest)
+    named = any(map(names_station, rest))
     return rest if named and rest != keys and _identify_rows(inputs, rest) else keys
 
 

@@ -11,6 +11,7 @@ from calib_cli.binding.inputs import Inputs
 from calib_cli.binding.plan import Provenance
 from calib_cli.binding.reading import Needed, Reshaped
 from calib_cli.binding.request import Request
+from calib_cli.binding.stations import are_stations
 from calib_cli.binding.time_columns import FILE_ORIGIN, VALID_TIME
 from calib_cli.binding.transform import transform_of
 from calib_cli.columns.parameters import DEGREES_OF_FREEDOM
@@ -60,6 +61,8 @@ def describe(
     read |= _events(selected)
     if series := next(filter(is_series_name, needed.ids), None):
         read["series"] = series
+    if inputs.truth and are_stations(inputs.truth, inputs.source):
+        read["nearest_grid_points"] = True
     used = {*needed.named, *selected.ignored}
     read["unused_columns"] = sum(name not in used for name in inputs.source.stored)
     for draws in selected.selections(["samples"]):

@@ -87,7 +87,7 @@ COMMANDS = {
 }
 SCHEMA_SUMMARY = "Print the JSON Schema of the reports."
 
-_NOT_FOR_APPLY = (*OUTCOME_OPTIONS, "truth", "on", "units")
+_NOT_FOR_APPLY = (*OUTCOME_OPTIONS, "on", "units")
 """`apply` has no flags for these, since it reads no outcomes."""
 _ARGUMENTS = {
     "MAP FILE": "MAP is a correction that calib recalibrate saved.",

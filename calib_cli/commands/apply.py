@@ -17,6 +17,7 @@ from calib_cli.binding.derived import HORIZON, source_of
 from calib_cli.binding.file_origins import with_file_origins
 from calib_cli.binding.inputs import open_inputs
 from calib_cli.binding.plan import Model, Plan
+from calib_cli.binding.stations import is_grid
 from calib_cli.binding.time_columns import FILE_ORIGIN, find_time_columns
 from calib_cli.columns.patterns import is_pattern, matches
 from calib_cli.commands.corrected_rows import CORRECTED, CorrectedRows
@@ -29,6 +30,7 @@ from calib_cli.execution.workspace import Workspace
 from calib_cli.io.cells.labels import values_of
 from calib_cli.io.formats.base import Roles
 from calib_cli.io.names import fold_name
+from calib_cli.io.paths import locate
 from calib_cli.io.rereading import rereadable
 from calib_cli.io.reshaping.where import column_of
 from calib_cli.io.rows import unique
@@ -62,8 +64,10 @@ def run(saved_map: Any, data: Any, options: ScoreOptions) -> Written:
     saved, place = load(saved_map)
     reading = _merged_options(saved, options)
     with Workspace(options) as outer, rereadable(data, reading, outer) as given:
+        reading = replace(reading, truth=given.options.truth)
         source = open_inputs(given.data, reading, outer).source
-        protect([*source.files, place], options)
+        stations = locate(reading.truth, outer) if is_grid(source) else []
+        protect([*source.files, place, *(own.name for own in stations)], options)
         reading = _for_source(source, reading, options)
         with ExitStack() as stack:
             plan, workspace = _opened(stack, given.data, reading, saved.horizon)
@@ -124,7 +128,12 @@ def _merged_options(saved: SavedMap, options: ScoreOptions) -> TestOptions:
         raise CalibError(f"The map was fitted at --level {saved.level}. For another, fit again.")
     chosen = {fold_name(column_of(text)) for text in options.where}
     scope = [text for text in saved.scope if fold_name(column_of(text)) not in chosen]
-    ours = {"where": [*scope, *options.where], "group": saved.groups, "cluster": "none"}
+    ours: dict[str, Any] = {
+        "where": [*scope, *options.where],
+        "group": saved.groups,
+        "cluster": "none",
+    }
+    ours["truth"] = options.truth
     return TestOptions.of({**saved.reading, **given, **ours, "ignore": saved.reading.get("ignore")})
 
 

@@ -21,8 +21,11 @@ _MEANS: dict[float, Scale] = {0: Difference(), 1: Ratio()}
 
 
 def recent_gap(state: State, trends: dict[int, Floats]) -> RecentGap | None:
-    """The furthest such stretch, of all rows if there is one. It is a description, not a test."""
-    found = [(not state.slices[gap.slice].where, far, gap) for far, gap in _gaps(state, trends)]
+    """The furthest such stretch, of all rows unless a slice stands out. It is no test."""
+    found = [
+        (far if state.slices[gap.slice].where else 1.5 * far, gap)
+        for far, gap in _gaps(state, trends)
+    ]
     return max(found)[-1] if found else None
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from calib_cli.io.rows import PART_ROWS, Part, rebatch
-from calib_cli.maths.arrays import Floats
+from calib_cli.maths.arrays import Array
 
 Known = Callable[[str], bool]
 """Whether a name is one that calib looks for. This tells a header from a title."""
@@ -97,8 +97,8 @@ class Reader(Protocol):
         """Whether the rows are the cells of a grid of latitudes and longitudes."""
         return False
 
-    def keep_nearest(self, stations: Mapping[str, Floats]) -> None:
-        """Make a grid give rows for these latitudes and longitudes only."""
+    def keep_nearest(self, stations: Mapping[str, Array]) -> None:
+        """Make a grid give rows for these latitudes and longitudes only. Names may follow them."""
         return
 
     def serial_dates(self) -> list[str]:

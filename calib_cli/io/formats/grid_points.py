@@ -20,8 +20,8 @@ def coordinates_of(names: Names) -> list[str] | None:
 
 
 class GridPoints(NamedTuple):
-    coordinates: dict[str, Floats]
-    """The stations' own, by the names that the observations use."""
+    coordinates: dict[str, Array]
+    """The stations' own latitudes and longitudes, and perhaps their names."""
     box: dict[str, slice]
     """The part of the grid that holds them."""
     positions: dict[str, Integers]
@@ -30,7 +30,7 @@ class GridPoints(NamedTuple):
     """How many stations the grid does not reach."""
 
     @classmethod
-    def nearest(cls, latitude: Any, longitude: Any, stations: Mapping[str, Floats]) -> "GridPoints":
+    def nearest(cls, latitude: Any, longitude: Any, stations: Mapping[str, Array]) -> "GridPoints":
         """The grid's coordinates are xarray arrays, of one dimension each or of both."""
         from scipy.spatial import KDTree
 
@@ -40,7 +40,7 @@ class GridPoints(NamedTuple):
         if not np.isfinite(grid).all():
             raise CalibError("The grid has missing coordinates. Select the stations first.")
         tree = KDTree(grid.reshape(-1, 3), balanced_tree=False)
-        distance, flat = tree.query(_on_sphere(*stations.values()))
+        distance, flat = tree.query(_on_sphere(*[*stations.values()][:2]))
         at = np.unravel_index(flat, latitude.shape)
         # No place within a cell is further than half its diagonal from a corner.
         diagonal = np.linalg.norm(grid[at] - grid[abs(at[0] - 1), abs(at[1] - 1)], axis=-1)

@@ -18,7 +18,7 @@ from calib_cli.io.formats.grid_points import STATION, GridPoints, coordinates_of
 from calib_cli.io.location import Location
 from calib_cli.io.names import Names, member_column
 from calib_cli.io.reshaping.where import column_of
-from calib_cli.maths.arrays import Array, Floats
+from calib_cli.maths.arrays import Array
 from calib_cli.options import InputOptions
 
 _FIX = "Check that it is a whole NetCDF file."
@@ -55,12 +55,16 @@ class LabelledArrays(Reader):
             self.schema = self._table(dataset, fitting, dict.fromkeys(self._sizes, slice(1))).schema
             self._members = member and Members(member, tuple(dataset[member].values.tolist()))
             self._grid = coordinates_of(Names(self.schema.names, name)) or []
-            self._grid_dims = {dim for own in self._grid for dim in dataset[own].dims}
+            dims = {dim for own in self._grid for dim in dataset[own].dims}
+            # A moving platform has coordinates too, which change with time.
+            plane = [dim for dim in dims if dataset[dim].dtype.kind not in "mM"]
+            if [self._sizes.get(dim, 0) > 1 for dim in plane] != [True, True] or len(dims) > 2:
+                self._grid = []
 
     def is_grid(self) -> bool:
-        return len(self._grid_dims) == 2 and all(self._sizes[dim] > 1 for dim in self._grid_dims)
+        return bool(self._grid)
 
-    def keep_nearest(self, stations: Mapping[str, Floats]) -> None:
+    def keep_nearest(self, stations: Mapping[str, Array]) -> None:
         with self._opened() as dataset:
             grid = (dataset[own].reset_coords(drop=True) for own in self._grid)
             points = self._points = GridPoints.nearest(next(grid), next(grid), stations)
@@ -72,7 +76,7 @@ class LabelledArrays(Reader):
         rows = math.prod(self._sizes.values())
         Limit.CELLS.check(rows, "The grid, at every place in --truth,", "Keep fewer places.")
         kept = (own for own in self.schema if own.name not in {*self._grid, *points.box})
-        self.schema = pa.schema([*kept, *((name, pa.float64()) for name in stations)])
+        self.schema = pa.schema([*kept, *pa.table(points.coordinates).schema])
 
     def _opened(self) -> AbstractContextManager[Any]:
         data = self._data

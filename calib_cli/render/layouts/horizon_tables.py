@@ -8,7 +8,7 @@ from calib_cli.claims.claim import BY_HORIZON
 from calib_cli.inference.checks import STATUS_WORDS, Status
 from calib_cli.inference.verdict import unadjusted_p
 from calib_cli.maths.binomial import TAIL
-from calib_cli.render.document import Block, Column, Table
+from calib_cli.render.document import Block, Column, Table, note
 from calib_cli.render.layouts.audit_tables import listed
 from calib_cli.render.layouts.common import estimate_at, span, table_places
 from calib_cli.render.layouts.metric_tables import metrics_table, with_interval
@@ -20,7 +20,7 @@ MOST_SIDE_BY_SIDE = 3
 _RESULTS = {Status.FAIL: "FAIL", Status.PASS: "pass", Status.INCONCLUSIVE: "inconclusive"}
 
 
-def by_horizon(model: ModelAudit, most_rows: int) -> Iterator[Table]:
+def by_horizon(model: ModelAudit, most_rows: int) -> Iterator[Block]:
     """Each horizon's risks and result over all rows, and in each slice if there is room."""
     if len(horizons := model.horizons) < 2:
         return
@@ -42,6 +42,8 @@ def by_horizon(model: ModelAudit, most_rows: int) -> Iterator[Table]:
     numbers = Column("promised"), Column("event_rate"), Column("95% CI", spare=2)
     columns = Column("horizon", False), Column("", False), *numbers, Column("O/E", spare=1)
     yield Table([*columns, Column("", False)], rows, statuses)
+    if len(slices) > 1:
+        yield note("Here a result is for one horizon. In the other tables, it is for all of them.")
 
 
 def _status(table: Slices, claim: int, index: int) -> Status:

@@ -41,7 +41,7 @@ def layout(report: MonitorReport, most_rows: int) -> Iterator[Block]:
         lead = f"{_finding(report, alarm)}. " if index else ""
         yield Paragraph(lead + _onset(report, alarm) + ("" if index else _scope(report, alarm)))
     if report.alarm:
-        if gap := report.recent_gap:
+        if (gap := report.recent_gap) and gap.began > report.alarms_by_news[0].began:
             yield Paragraph(f"More recently: {_gap_text(report, gap)}.")
         yield from _advice(report, report.alarms_by_news[0])
     elif report.recent_gap and report.recent_gap.hidden_by:
@@ -204,8 +204,8 @@ def _furthest_rate(report: MonitorReport) -> str:
 def _finding(report: MonitorReport, alarm: Alarm) -> str:
     monitored = report.slices[alarm.slice]
     place = place_text(monitored.where, monitored.condition)
-    whole = " at some horizons" if report.clustered_by_time else " overall"
-    text = alarm.finding + (f" {place}" if monitored.where else whole)
+    some = " at some horizons" * report.clustered_by_time
+    text = alarm.finding + (f"{some} {place}" if monitored.where else some or " overall")
     return capitalised(text) if monitored.model is None else f"{monitored.model}: {text}"
 
 

@@ -333,6 +333,8 @@ def _next_step(report: RecalibrateReport) -> Iterator[Block]:
         models = set(map(fold_name, [*named, *PLACES]))
         chosen = (text for text in given.get("where", ()) if fold_name(column_of(text)) in models)
         opening["where"] = tuple(chosen)
+        if "nearest_grid_points" in report.run.input:
+            opening["truth"] = given.get("truth")
         files = report.invocation.files
         out = unused(
             "corrected.csv" if files and files[0].endswith(".csv") else "corrected.parquet"

@@ -71,3 +71,23 @@ def test_stations_may_have_their_own_name_for_the_variable(right):
 def test_stations_are_not_taken_for_duplicates_beside_a_grid_in_a_table():
     rows = GRID.to_dataframe().reset_index()
     refusal(rows, "Only a NetCDF grid", "latitude=lat", truth=GAUGES)
+
+
+def test_a_station_that_has_moved_is_counted_once():
+    moved = GAUGES.assign(lat=GAUGES["lat"] - 0.6 * (GAUGES["date"] > "2026-01-07"))
+    assert table(GRID, moved)["n"][0] == table(GRID)["n"][0]
+
+
+def test_a_correction_for_each_station_is_applied_and_checked(calib, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    GRID.to_netcdf("grid.nc")
+    GAUGES.assign(tp=GAUGES["tp"] + 4).to_csv("gauges.csv", index=False)
+    STATIONS.to_csv("stations.csv", index=False)
+    options = {"method": "offset-spread", "group": "station", "force": True}
+    calib_cli.recalibrate("grid.nc", truth="gauges.csv", save="fix.json", **options)
+    apply = "apply", "fix.json", "grid.nc", "--truth", "stations.csv", "--out"
+    assert calib(*apply, "stations.csv").refused("stations.csv")
+    assert calib(*apply, "fixed.parquet").status == 0
+    before, after = (table(own, "gauges.csv") for own in ("grid.nc", "fixed.parquet"))
+    assert after["n"].tolist() == before["n"].tolist()
+    assert abs(after["bias"][0]) < abs(before["bias"][0]) / 2
