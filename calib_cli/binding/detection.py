@@ -167,7 +167,10 @@ def _header(inputs: Inputs, request: Request) -> TableHeader:
     }
     observed = None if inputs.truth else names.find(options.observed or "")
     hidden = [*ignored_columns(inputs, options.ignore), *request.models, *request.weights, observed]
-    return TableHeader(names.without(set(hidden)), given, inputs.source.types)
+    free = names.without(set(hidden))
+    return TableHeader(
+        free, given, inputs.source.types, inputs.truth.names if inputs.truth else free
+    )
 
 
 def _candidates(header: TableHeader, inspector: FileInspector) -> list[Layout]:

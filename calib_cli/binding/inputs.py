@@ -60,7 +60,8 @@ def open_inputs(
         curves = [curves_by_person(Source([at], options, known, workspace)) for at in locations]
         if all(curves):
             source.read_with([*filter(None, curves)])
-            options = replace(options, on=options.on or (POSITION,) * (options.truth is not None))
+            on = options.on or (POSITION,) * (options.truth is not None)
+            options = replace(options, on=on, survival=options.survival or "*")
     if not (outcomes or is_grid(source)) or (options.truth is None and not hub):
         return Inputs(options, source, None, source.names)
     observations = hub.truth() if hub and options.truth is None else options.truth

@@ -112,11 +112,11 @@ def _times_and_ids(
     """The columns that may show how rows depend on each other, or give the `horizon`."""
     options, source, tests = inputs.options, inputs.source, isinstance(inputs.options, TestOptions)
     claimed = {*selected.forecasts, *selected.outcomes, *selected.ignored}
-    # A column of members shows what `time` and `step` mean.
-    claimed -= {member_column(source.names)} if selected.long else set()
-    named = filter(None, (inputs.names.find(text or "") for text in (options.date, options.origin)))
     free = [n for n in source.names if n not in claimed and not source.types[n].num_fields]
-    names = Names(unique([*free, *named]), source.place)
+    named = (inputs.names.find(text or "") for text in (options.date, options.origin))
+    # A column of members shows what `time` and `step` mean.
+    member = member_column(source.names) if selected.long else None
+    names = Names(unique(filter(None, [*free, *named, member])), source.place)
     undated = VALID_TIME in (options.date, *(ours for ours, _ in selected.on))
     times = find_time_columns(names, options) if tests or horizon or undated else TimeColumns()
     if undated and not (times.origin and times.horizon):

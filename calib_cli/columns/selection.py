@@ -112,6 +112,8 @@ class TableHeader(NamedTuple):
     names: Names
     given: Mapping[str, Any]
     types: Mapping[str, pa.DataType]
+    observations: Names
+    """The columns of whichever table holds the outcomes."""
 
     def is_nested(self, name: str) -> bool:
         return bool(self.types[name].num_fields)

@@ -112,7 +112,8 @@ class Survival(Kind[Any]):
             yield from (
                 {option: p} for p in patterns if any(matches(p, header.names, numeric=True))
             )
-        named = all(map(header.names.find, ("time", "event"))) and not header.names.find("y")
+        outcomes = header.observations
+        named = all(map(outcomes.find, ("time", "event"))) and not outcomes.find("y")
         timed = named or "time" in header.given or "event" in header.given
         if timed and any(matches("*", header.names, numeric=True)):
             yield {"survival": "*"}

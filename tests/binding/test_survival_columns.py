@@ -24,6 +24,22 @@ def test_either_way_round(ending, times, tmp_path):
     assert_same(models(path, horizon=26, **OUTCOMES), right)
 
 
+@pytest.mark.parametrize(
+    ("turned", "names", "options"),
+    [
+        (False, ("time", "event"), {}),
+        (False, ("duration", "status"), {}),
+        (True, ("time", "event"), {"on": "@row"}),
+    ],
+)
+def test_usual_names_in_the_truth_need_no_option(turned, names, options, tmp_path):
+    curves = MODEL.predict_survival_function(PEOPLE[1::2], times=[13, 26])
+    (curves.T if turned else curves).to_csv(path := tmp_path / "curves.csv")
+    truth = PEOPLE[1::2].rename(columns=dict(zip(("week", "arrest"), names, strict=True)))
+    right = models(path, **OUTCOMES, **options)
+    assert_same(models(path, truth=truth, group="fin", **options)[0]["groups"], right[0]["groups"])
+
+
 def test_curves_of_people_in_order_of_risk_are_not_turned(tmp_path):
     times = np.arange(1.0, 41)
     curves = pd.DataFrame(np.exp(-np.outer(np.linspace(0.01, 0.05, 60), times)), columns=times)

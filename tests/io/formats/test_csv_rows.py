@@ -129,6 +129,15 @@ def test_a_repeated_header_is_no_row(write, again):
     assert used(write(f"y,set\ncat,cat\n{again}\ndog,cat|dog\n"), set="set") == 2
 
 
+@pytest.mark.parametrize("header", ["0,1,2", "0.1,0.5,0.9", "1e1,2e1,nan"])
+def test_a_repeated_header_of_numbers_is_no_row(write, header):
+    rows = "".join(f"{i}.25,{i}.5,{i}.75\n" for i in range(3000))
+    options = {"samples": ",".join(header.split(",")[:2]), "observed": header.split(",")[2]}
+    assert used(write(f"{header}\n{rows}{header}\n{rows}"), **options) == 6000
+    turned = ",".join(reversed(header.split(",")))
+    refusal(write(f"{header}\n{rows}{turned}\n{rows}"), "line 3,002", "another order", **options)
+
+
 def test_a_repeated_header_in_another_order(write):
     refusal(write("y,set\ncat,cat\nset,y\ncat|dog,dog\n"), "line 3", "another order", set="set")
 

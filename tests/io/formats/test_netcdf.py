@@ -48,6 +48,13 @@ def test_any_block_size_gives_xarrays_own_rows(long, cells, monkeypatch):
     pd.testing.assert_frame_equal(ours, theirs, check_like=True)
 
 
+def test_names_from_grib_without_a_valid_time(right, tmp_path):
+    ENSEMBLE.rename(member="number", init_time="time", lead_time="step").to_netcdf(
+        tmp_path / "e.nc"
+    )
+    pd.testing.assert_frame_equal(table(tmp_path / "e.nc"), right)
+
+
 def test_objects_in_python(right):
     pd.testing.assert_frame_equal(table(ENSEMBLE, OBSERVED["rain"]), right)
 

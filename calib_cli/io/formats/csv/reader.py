@@ -16,7 +16,7 @@ from calib_cli.io.formats.csv.blocks import Span, csv_blocks, spans
 from calib_cli.io.formats.csv.decimal_marks import DecimalMarks, Evidence
 from calib_cli.io.formats.csv.guessed_types import GuessedTypes
 from calib_cli.io.formats.csv.header import LINES_SEARCHED, CsvHeader, find_header
-from calib_cli.io.formats.csv.splitting import Splitter
+from calib_cli.io.formats.csv.splitting import FLOAT, Splitter
 from calib_cli.io.formats.csv.totals import LastRows, suspect_of, total_lines
 from calib_cli.io.formats.csv.units import is_units
 from calib_cli.io.formats.text import Block, not_text, text_chunks
@@ -26,7 +26,6 @@ from calib_cli.options import InputOptions
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 20
 _DATE_NAME = re.compile(r"(?i)(^|[ _.-])(date|day|ds|datetime|timestamp)($|[ _.-])")
-_FLOAT = re.compile(r"(?i)[-+]?([\d.]+(e[-+]?\d+)?|nan.*|inf(inity)?)")
 _SERIAL_DATE = re.compile(r"[3-5]\d{4}([.,]\d+)?")
 """Days since 1900, as spreadsheets count them, for the years 1982 to 2064."""
 
@@ -187,9 +186,9 @@ class CsvFile(Reader):
 
 
 def _are_plain_numbers(header: CsvHeader, name: str, cells: Sequence[str]) -> bool:
-    """Whether the first cells are floats as programs write them, and a repeated header is none."""
-    is_word = len(header.rows) == 1 and name in header.names and not _FLOAT.fullmatch(name)
-    return is_word and all(map(_FLOAT.fullmatch, filter(None, cells)))
+    """Whether the first cells are floats as programs write them, under a name of one line."""
+    is_named = len(header.rows) == 1 and name in header.names
+    return is_named and all(map(FLOAT.fullmatch, filter(None, cells)))
 
 
 def _are_serial_dates(name: str, cells: Sequence[str]) -> bool:

@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from calib_cli.errors import RowError, quoted
+from calib_cli.io.cells.numbers import parse_numbers
 from calib_cli.io.formats.csv.header import CsvHeader
 from calib_cli.io.formats.csv.records import Record, records
 from calib_cli.io.formats.text import Block
 from calib_cli.maths.arrays import Array, Integers
 from calib_cli.text import counted
 
+FLOAT = re.compile(r"(?i)[-+]?([\d.]+(e[-+]?\d+)?|nan.*|inf(inity)?)")
 _BOM = "\ufeff"
 
 Split = tuple[list[pa.Array], Integers]
@@ -129,16 +131,17 @@ class Splitter:
         """A quick test: whether a name of the header stands in each of the first two columns."""
         if b"\xef" in data and _BOM.encode() in data:
             return True
-        if any(cells.type == pa.float64() for cells in columns):
+        names = (self._header.names[index] for index in indices)
+        named = [(name, cells) for name, cells in zip(names, columns, strict=True) if name]
+        # A name that is a word would not have been read as a float.
+        if any(cells.type == pa.float64() and not FLOAT.fullmatch(name) for name, cells in named):
             return False
-        named = [
-            cells
-            for cells, index in zip(columns, indices, strict=True)
-            if self._header.names[index]
-        ]
-        return all(map(self._has_header_cell, named[:2] or columns))
+        return all(map(self._has_header_cell, [cells for _, cells in named[:2]] or columns))
 
     def _has_header_cell(self, cells: pa.Array) -> bool:
+        if cells.type == pa.float64():
+            numbers = parse_numbers(pa.array([*self._header_cells], pa.string())).values
+            return bool(pc.is_in(cells, pa.array(numbers)).true_count)
         # Letters sort after digits, so a column of numbers is seen at once to hold no name.
         cells = _distinct_if_coded(cells)
         highest = _bytes_of(cells).max(initial=0)
