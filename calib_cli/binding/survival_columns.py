@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from calib_cli.io.cells.numbers import number_in, parse_numbers
+from calib_cli.errors import CalibError, RowError
+from calib_cli.io.cells.numbers import number_in, numbers, parse_numbers
 from calib_cli.io.formats.base import Roles
 from calib_cli.io.formats.frames import Frame
 from calib_cli.io.names import is_row_index
+from calib_cli.io.rows import Rows
 from calib_cli.io.source import Source
 from calib_cli.maths.arrays import Floats
 
@@ -51,12 +53,23 @@ def curves_by_person(source: Source) -> CurvesByPerson | None:
     falls = (chances[:, -1] < chances[:, 0]).any() or (len(times) == 1 and times[0] > 0)
     if not (falls and _are_curves(times, chances)):
         return None
+    _refuse_bad_cells(source, rows, [columns[at] for at in np.flatnonzero(np.isnan(table).any(1))])
     by_time = dict(zip(map(repr, times.tolist()), chances.T, strict=True))
     return CurvesByPerson({_PERSON: columns[1:], **by_time})
 
 
 def _are_curves(times: Floats, chances: Floats) -> bool:
-    """Curves that fall along the rows, too, have a row for each person already."""
-    in_order = (np.diff(times) > 0).all() and (np.diff(chances) <= 1e-12).all()
-    is_sorted = (np.diff(chances, axis=0) <= 0).all()
-    return bool(in_order and not is_sorted and ((chances >= 0) & (chances <= 1)).all())
+    """Curves that fall along the rows, too, have a row for each person already. NaN is missing."""
+    in_order = (np.diff(times) > 0).all() and not (np.diff(chances) > 1e-12).any()
+    is_unsorted = (np.diff(chances, axis=0) > 0).any()
+    return bool(in_order and is_unsorted and not ((chances < 0) | (chances > 1)).any())
+
+
+def _refuse_bad_cells(source: Source, rows: Rows, names: list[str]) -> None:
+    """Once the table is turned, a cell's line is no longer known."""
+    try:
+        for batch in rows.batches(rows.with_places(names)):
+            for name in names:
+                numbers(batch, name)
+    except RowError as error:
+        raise CalibError(f"{source.place_of(error.row)}: {error.message}") from None

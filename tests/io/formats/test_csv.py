@@ -205,6 +205,11 @@ def test_a_row_with_numbers_is_not_the_header_of_unknown_names(tmp_path):
     refusal(path, "what, v, w", observed="visits")
 
 
+def test_a_row_with_a_name_is_not_the_header_of_numbered_columns(tmp_path):
+    path = written(tmp_path, ",0,1,2\nann,0.5,1.5,1\nbob,0.2,0.9,2\ncy,0.1,0.7,0\n")
+    assert models(path, samples="0,1", observed="2")[0]["rows"]["used"] == 3
+
+
 def test_a_row_of_known_words_is_not_the_header(tmp_path):
     path = written(tmp_path, "y,q0.1,q0.9,a,b\n1,0,2,mean,target\n3,0,2,p,label\n")
     assert models(path)[0]["rows"]["used"] == 2

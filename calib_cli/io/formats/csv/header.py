@@ -80,16 +80,22 @@ def _candidates(text: str, mark: str, known: Known) -> Iterator[tuple[tuple[int,
         words = {cell for cell in cells if not _NUMBER_LIKE.fullmatch(cell)}
         hits, filled = sum(map(known, words)), sum(map(bool, header.names))
         fits = all(len(row.cells) == len(header.names) for row in header.sample[:1])
-        yield (hits, len(header.names) > 1 and fits, len(words)), header
+        lettered = sum(any(map(str.isalpha, word)) for word in words)
+        yield (hits, any(header.names[1:]) and fits, lettered, -record.first_line), header
         # A title fills few cells. Below a header, a cell may be a known name by chance.
         if fits and (2 * filled > fullest if hits > 1 else hits and filled >= fullest):
             return
 
 
 def _is_row_under(names: list[str], cells: list[str]) -> bool:
-    """Whether a line repeats an earlier one, or has numbers where that has only names."""
-    is_names = len(names) == len(cells) > 1 and not any(map(_NUMBER_LIKE.fullmatch, names))
-    return names == cells or (is_names and any(map(_NUMBER_LIKE.fullmatch, filter(None, cells))))
+    """Whether a line repeats an earlier one, or has numbers where that has only names.
+
+    The names may be words, or numbers after that of an index, as pandas writes an array's.
+    """
+    are_numbers = len(names) > 2 and all(n and _NUMBER_LIKE.fullmatch(n) for n in names[1:])
+    are_names = are_numbers or not any(map(_NUMBER_LIKE.fullmatch, names))
+    has_numbers = any(map(_NUMBER_LIKE.fullmatch, filter(None, cells)))
+    return names == cells or (len(names) == len(cells) > 1 and are_names and has_numbers)
 
 
 def _given(separator: str) -> list[str]:
