@@ -205,8 +205,18 @@ def test_a_row_with_numbers_is_not_the_header_of_unknown_names(tmp_path):
     refusal(path, "what, v, w", observed="visits")
 
 
-def test_a_row_with_a_name_is_not_the_header_of_numbered_columns(tmp_path):
-    path = written(tmp_path, ",0,1,2\nann,0.5,1.5,1\nbob,0.2,0.9,2\ncy,0.1,0.7,0\n")
+@pytest.mark.parametrize(
+    "save",
+    [
+        str,
+        lambda text: text.replace("\n", ",\n"),
+        lambda text: text.replace(",", ";").replace(".", ","),
+    ],
+    ids=["plain", "trailing separator", "decimal comma"],
+)
+def test_a_row_with_a_name_is_not_the_header_of_numbered_columns(tmp_path, save):
+    text = ",0,1,2\nann,0.5,1.5,1.1\nbob,0.2,0.9,2.2\ncy,0.1,0.7,0.3\n"
+    path = written(tmp_path, save(text))
     assert models(path, samples="0,1", observed="2")[0]["rows"]["used"] == 3
 
 

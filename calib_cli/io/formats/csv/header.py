@@ -80,7 +80,9 @@ def _candidates(text: str, mark: str, known: Known) -> Iterator[tuple[tuple[int,
         words = {cell for cell in cells if not _NUMBER_LIKE.fullmatch(cell)}
         hits, filled = sum(map(known, words)), sum(map(bool, header.names))
         fits = all(len(row.cells) == len(header.names) for row in header.sample[:1])
-        lettered = sum(any(map(str.isalpha, word)) for word in words)
+        # A cell that holds another separator may be part of a row, split at a decimal comma.
+        whole = filter(set(_SEPARATORS).isdisjoint, words)
+        lettered = sum(any(map(str.isalpha, word)) for word in whole)
         yield (hits, any(header.names[1:]) and fits, lettered, -record.first_line), header
         # A title fills few cells. Below a header, a cell may be a known name by chance.
         if fits and (2 * filled > fullest if hits > 1 else hits and filled >= fullest):
@@ -92,7 +94,9 @@ def _is_row_under(names: list[str], cells: list[str]) -> bool:
 
     The names may be words, or numbers after that of an index, as pandas writes an array's.
     """
-    are_numbers = len(names) > 2 and all(n and _NUMBER_LIKE.fullmatch(n) for n in names[1:])
+    named = list(filter(None, names[1:]))
+    # A title may hold a year, but it fills few cells.
+    are_numbers = len(named) > max(1, len(names) / 2) and all(map(_NUMBER_LIKE.fullmatch, named))
     are_names = are_numbers or not any(map(_NUMBER_LIKE.fullmatch, names))
     has_numbers = any(map(_NUMBER_LIKE.fullmatch, filter(None, cells)))
     return names == cells or (len(names) == len(cells) > 1 and are_names and has_numbers)
