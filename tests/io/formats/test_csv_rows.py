@@ -86,6 +86,13 @@ def test_totals_are_left_out(write, name):
     assert_clean(write(TOTALS[name]))
 
 
+def test_a_total_of_counts_beside_weighted_rates_is_left_out(write):
+    grades = (
+        "grade,pd,obligors,defaults,rate\nA,0.01,900,9,0.01\nB,0.05,300,12,0.04\nC,0.2,50,9,0.18\n"
+    )
+    assert used(write(grades + "Total,0.0272,1250,30,0.024\n")) == 1250
+
+
 def test_forecasts_that_resemble_totals_are_kept(write):
     aggregate = text() + row("Total", [Y.sum(), Y.sum() - 20, Y.sum() + 20])
     assert used(write(aggregate)) == 13

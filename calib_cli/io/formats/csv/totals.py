@@ -27,6 +27,7 @@ _LAST_LINES = 8
 _TAIL_BYTES = 256
 _FEWEST_ROWS = 5
 """Among fewer rows, one without a label may be the sum of the others by chance."""
+_MOST_OF_SUM = 0.75
 
 LastRows = dict[int, list[str]]
 """Cells, by line."""
@@ -115,8 +116,9 @@ def total_lines(
 def _sums_up(row: Floats, above: Floats, last: Suspect, has_label: bool) -> bool:
     """Whether a row holds the sums or means of those above, given as their sums and counts.
 
-    Cells may have been rounded after they were added. In a row with a label and nothing else, most
-    cells must agree, since some may be ratios. In any other row, all must be sums.
+    Cells may have been rounded after they were added. In a row with a label and nothing else, some
+    cells may be ratios: most must agree, or else all the others must lie far below their sums, as
+    weighted means do. In any other row, all must be sums.
     """
     sums, counts = above
     places = [int(number.as_tuple().exponent) for number in last.numbers.values()]
@@ -125,6 +127,9 @@ def _sums_up(row: Floats, above: Floats, last: Suspect, has_label: bool) -> bool
     is_sum = np.abs(row - sums) <= rounding * np.sqrt(counts) + 1e-9 * np.abs(sums)
     if has_label and last.stands_apart:
         is_mean = np.abs(row - sums / np.maximum(counts, 1)) < rounding + 1e-12 * (unit < 1)
-        return bool(2 * np.sum((is_sum | is_mean) & (counts > 0)) > np.sum(~np.isnan(row)))
+        most_agree = 2 * np.sum((is_sum | is_mean) & (counts > 0)) > np.sum(~np.isnan(row))
+        is_ratio = (counts > 1) & (np.abs(row) < _MOST_OF_SUM * np.abs(sums))
+        has_count = np.any(is_sum & (unit == 1) & (np.abs(row) > 10))
+        return bool(most_agree or (has_count and np.all(is_sum | is_ratio | np.isnan(row))))
     is_telling = counts.min() >= _FEWEST_ROWS and np.sum(np.abs(row) > 10 * unit) > 1
     return bool(is_sum.all() and (has_label or is_telling))
