@@ -109,6 +109,15 @@ def test_corrected_values_are_ones_that_the_outcome_can_take(make, kind):
     assert (new == new.round()).all() == (make is files.counts)
 
 
+def test_a_sound_ensemble_of_rain_is_not_dried():
+    rng = np.random.default_rng(0)
+    y, *draws = np.maximum(rng.normal(0, 1.3, 20_000) + rng.normal(size=(11, 20_000)), 0) ** 1.5
+    columns = {f"m{i}": own for i, own in enumerate(draws)}
+    after = corrected(columns | {"y": y}, {"samples": "m*"}, method="shift-spread", force=True)
+    wet = np.mean([after[name] > 0 for name in columns])
+    assert wet == pytest.approx(np.mean(y > 0), abs=0.015)
+
+
 def test_zeros_that_are_grossly_wrong_are_lifted():
     y = np.tile(np.arange(10.0), 30)
     after = corrected({"y": y, "lower": 0 * y, "upper": 0 * y}, {"level": 0.8})

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from calib_cli.columns.parameters import family_named
-from calib_cli.maths.arrays import Floats, Integers
+from calib_cli.maths.arrays import Flags, Floats, Integers
 from calib_cli.maths.ensembles import rank_and_crps
 from calib_cli.maths.pit import share_up_to
 from calib_cli.maths.root_finding import crossing
@@ -173,6 +173,11 @@ class ParametricShiftSpread(FamilyCorrection):
         return estimate
 
 
+def _tail_rank(count: Integers) -> Integers:
+    """The rank of the draw that is nearest the 10% point."""
+    return np.maximum((count + 6) // 10, 1)
+
+
 class SampleShiftSpread(_ShiftAndSpread):
     """x′ = median + shift · sd + spread · (x − median), by each forecast's own median and sd.
 
@@ -192,10 +197,12 @@ class SampleShiftSpread(_ShiftAndSpread):
 
     def scale_is_precise(self, values: Floats) -> bool:
         """Few draws that happen to lie close together do miss more, though nothing is wrong."""
-        sd, draws = self.scale(values), (~np.isnan(values)).sum(axis=0).mean()
+        sd = self.scale(values)
         if (sd > 0).sum() < 2:
             return False
-        chance = 1 / (2 * max(draws - 1, 1))
+        # The spread of a nearly dry ensemble rests on its few wet draws.
+        draws = (~np.isnan(values) & ~self.spec.support.at_zero(values)).sum(axis=0)[sd > 0]
+        chance = np.mean(1 / (2 * np.maximum(draws - 1, 1)))
         # The mean of a normal's top quarter lies 1.27 standard deviations out.
         return bool(1.27 * chance <= _MOST_SELECTION * np.log(sd[sd > 0]).std())
 
@@ -208,11 +215,21 @@ class SampleShiftSpread(_ShiftAndSpread):
     def _summary(draws: Floats) -> Floats:
         """The median, the sd, the low and the high draw, and the share promised beyond each."""
         ordered, count = np.sort(draws, axis=0), (~np.isnan(draws)).sum(axis=0)
-        rank = np.maximum((count + 6) // 10, 1)
+        rank = _tail_rank(count)
         ranks = np.array([(count - 1) // 2, count // 2, rank - 1, count - rank])
         left, right, low, high = np.take_along_axis(ordered, ranks, axis=0)
         median = left / 2 + right / 2
         return np.array([median, np.nanstd(draws - median, axis=0), low, high, rank / (count + 1)])
+
+    def _clear_of_zeros(self, rows: CalibrationSet) -> tuple[Flags, Flags]:
+        """The rows in which ties at 0 do not blur the low tail, and those for the high tail.
+
+        The outcome counts as one more draw. Rows chosen by their draws alone are the luckily wet
+        ones, and a fit to those would dry a sound ensemble.
+        """
+        at_zero, count = self.spec.support.at_zero, (~np.isnan(rows.values)).sum(axis=0)
+        zeros = at_zero(rows.values).sum(axis=0) + at_zero(rows.outcome)
+        return zeros <= _tail_rank(count), zeros <= count - _tail_rank(count)
 
     def fit(self, rows: CalibrationSet) -> Fit:
         median, sd, *ends, tails = self._summary(rows.values)
@@ -220,18 +237,21 @@ class SampleShiftSpread(_ShiftAndSpread):
         y, low, high = scaled = (np.array([rows.outcome, *ends]) - median) / unit
         # Draws that are all alike have no spread to scale, and those at zero do not move.
         varied = np.isfinite(scaled).all(axis=0) & (sd > 0)
-        lows, highs = (varied & ~self.spec.support.at_zero(end) for end in ends)
+        for_low, highs = (varied & own for own in self._clear_of_zeros(rows))
+        lows = for_low & ~self.spec.support.at_zero(ends[0])
         if rows.effective_rows(highs) < self.fewest:
             raise TooFewError(f"{self.fewest} rows whose draws differ")
         tail = float(np.average(tails[varied], weights=rows.totals[varied]))
         lower, upper = (own.take(np.flatnonzero(m)) for own, m in ((rows, lows), (rows, highs)))
         has_lower = rows.effective_rows(lows) >= self.fewest
+        # No outcome falls below a low draw of 0, so the other rows have all the promised misses.
+        low_tail = min(tail * rows.totals[for_low].sum() / (rows.totals[lows].sum() or 1), 0.5)
 
         def shifts(log_spread: float) -> tuple[float, float]:
             """The shift that would calibrate the lower tail, and the one for the upper tail."""
             spread = math.exp(log_spread)
             return (
-                lower.quantile((y - spread * low)[lows], tail) if has_lower else 0.0,
+                lower.quantile((y - spread * low)[lows], low_tail) if has_lower else 0.0,
                 -upper.quantile((spread * high - y)[highs], tail),
             )
 
