@@ -1,5 +1,6 @@
 """From the text of an option to the columns that it names, for each side-by-side model."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -33,6 +34,12 @@ def typed_columns(options: Given, names: Names, wanted: Collection[str]) -> dict
             typed[f"param {name}"] = value
     for threshold in parse_thresholds(options.get("threshold", ())):
         if threshold.number is None:
+            with_unit = re.fullmatch(r"(-?[\d.]+) ?[^\d\s]+", threshold.value)
+            if with_unit and not names.find(threshold.value):
+                raise CalibError(
+                    f"--threshold '{threshold}' takes a bare number, in the outcomes' unit. Write"
+                    f" '{threshold.operator}{with_unit[1]}'."
+                )
             typed["threshold"] = names.require(threshold.value, "--threshold")
     level = typed.get("level", "")
     if "level" in typed and number_in(level.split(",")[0]) is not None:

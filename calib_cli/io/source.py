@@ -87,7 +87,8 @@ class _File:
             elif name not in self.constants and name not in optional:
                 raise CalibError(
                     f"{self.name} has no column {quoted(name)}. Files are read as parts of one "
-                    "table, so each needs the columns in use."
+                    "table, so each needs the columns in use. If one file holds the outcomes, give "
+                    "it as --truth, and name only the others as the forecasts."
                 )
         return found
 

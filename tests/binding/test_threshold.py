@@ -114,6 +114,7 @@ def test_float32_values_equal_the_threshold_that_they_were_written_as(threshold,
     [
         (NORMAL, {"threshold": "10"}, ["must be >", "'>=10'"]),
         (NORMAL, {"threshold": "=0"}, ["must be >"]),
+        (NORMAL, {"threshold": ">=1mm"}, ["bare number", "'>=1'"]),
         (NORMAL, {"threshold": ">ten"}, ["no column 'ten'"]),
         (NORMAL, {"threshold": ">*"}, ["beside a pattern"]),
         (NORMAL, {"threshold": ">1", "transform": "sqrt"}, ["--transform has no use"]),
