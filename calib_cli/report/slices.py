@@ -165,6 +165,16 @@ class Slices:
         rate, (low, high) = self.tested[index], self.tolerance
         return bool(rate < low[index] - 1e-9 or rate > high[index] + 1e-9)
 
+    def gross_doubts(self) -> list[int]:
+        """The inconclusive slices whose headline is grossly off, by more than chance explains."""
+        low, high = self.gross
+        return [
+            index
+            for index, doubt in self.doubts.items()
+            if doubt.is_headline and (doubt.is_sure or doubt.stands_out)
+            if self.tested[index] < low[index] or self.tested[index] > high[index]
+        ]
+
     def headline_evidence(self, index: int) -> str:
         assert self.measured
         return evidence(self.measured, self.measured.headline, index)

@@ -39,7 +39,7 @@ def test_a_slice_that_stands_out_is_audited_alone(calib, tmp_path):
     rows["p"] += np.random.default_rng(0).uniform(-0.01, 0.01, len(rows))
     before, command, after = followed(calib, tmp_path / "a.parquet", rows, "--group", "g")
     assert command.endswith("--where g=b")
-    assert (before[:4], after[:4]) == ("PASS", "FAIL")
+    assert (before[:4], after[:4]) == ("INCO", "FAIL")
 
 
 def test_a_correction_for_a_threshold_says_that_it_is_of_the_members(calib, tmp_path):

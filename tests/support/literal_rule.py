@@ -249,7 +249,7 @@ def check(claim, rows, w, cluster, options):
     few, many = (many, few) if claim.lower_tail else (few, many)
     under, over = edges(promised, odds, max(gap, np.average(rounding, weights=w)))
 
-    def p_on(size):
+    def p_on(size, under=under, over=over):
         k = observed * size
         if few and observed < under - 1e-12:
             return min(1, 2 * stats.beta.sf(under, k + 1, size - k))
@@ -258,6 +258,7 @@ def check(claim, rows, w, cluster, options):
         return 1
 
     p = {"sure": p_on(sure), "naive": p_on(n), "independent": p_on(independent)}
+    p["exact"] = p_on(sure, *edges(promised, 1, np.average(rounding, weights=w)))
     at_ends = np.average(rounding * np.isin(low, (0, 1)), weights=w)
     under, over = edges(promised, odds, max(gap, at_ends))
     points = max(0.1, 0.025 * size_of_slice / w.sum()) if claim.role == "half" else 0
@@ -270,6 +271,7 @@ def check(claim, rows, w, cluster, options):
         "high": highest,
         "p": p,
         "headline": claim.role == "headline",
+        "gross": (few and observed < gross[0]) or (many and observed > gross[1]),
         "blocks": (outside and claim.role != "aside")
         or (claim.role in ("headline", "half") and not cleared),
     }
@@ -300,11 +302,12 @@ def audit(kind, frame, options, slices, factor=1):
     cluster = frame[options["cluster"]].to_numpy() if "cluster" in options else None
     families = [[np.ones(len(frame), bool)], slices] if slices else [[np.ones(len(frame), bool)]]
     results, unproved = [], False
-    for family in families:
-        found = [
-            list(filter(None, (check(c, rows, w, cluster, options) for c in claims)))
-            for rows in family
-        ]
+    checked = [
+        [list(filter(None, (check(c, rows, w, cluster, options) for c in claims))) for rows in own]
+        for own in families
+    ]
+    tests = sum(len(checks) for found in checked for checks in found)
+    for family, found in zip(families, checked, strict=True):
         few = [cluster is not None and len(set(cluster[rows])) < 10 for rows in family]
         sure, naive = (
             adjusted(
@@ -327,6 +330,11 @@ def audit(kind, frame, options, slices, factor=1):
                     checks,
                 )
             )
-            unproved |= would_fail
+            unproved |= would_fail or any(
+                min(each["p"]["exact"] * 2 * tests, each["p"]["sure"] * len(family))
+                <= options["alpha"]
+                for each in checks
+                if each["headline"] and each["gross"]
+            )
     statuses = [status for status, _ in results]
     return "fail" if "fail" in statuses else "inconclusive" if unproved else statuses[0], results

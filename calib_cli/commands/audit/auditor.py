@@ -196,7 +196,7 @@ class Audit:
         unproved = [
             (tables[t], measured[t], int(i))
             for t, own in judged.items()
-            for i in np.flatnonzero(own.unproved)
+            for i in sorted({*np.flatnonzero(own.unproved), *tables[t].gross_doubts()})
         ]
         status = max(Status(tables[0].status[0]), Status.INCONCLUSIVE if unproved else Status.NONE)
         status = Status.FAIL if any(table.findings for table in tables) else status

@@ -45,7 +45,8 @@ def why_inconclusive(
 ) -> Obstacle:
     """Whether the forecast looks right or wrong, what stands in the way, and what would settle it.
 
-    `unproved` are the slices that would fail if their samples could be taken at their word.
+    `unproved` are the slices that would fail if their samples could be taken at their word, or
+    that are grossly off by more than chance explains.
     """
     if unproved and not overall.looks_wrong[0]:
         table, measured, index = max(unproved, key=lambda own: own[0].severity[own[2]])
