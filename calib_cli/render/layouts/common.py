@@ -193,10 +193,13 @@ def _p_text(p: float) -> str:
 
 
 def table_places(promises: Iterable[float]) -> int:
-    """Decimal places for these promises, but one very rare promise does not widen a whole table."""
-    known = sorted(own for own in promises if not np.isnan(own))
-    most = max(share_places(known[len(known) // 2]), 3) if known else 1
-    return min(share_places(*known), most)
+    """Decimal places for these promises, but very rare ones do not widen a whole table.
+
+    >>> table_places([0.0003, 0.2]), table_places([0.8, 1 - 1e-9, 1 - 1e-9]), table_places([1e-7])
+    (3, 3, 6)
+    """
+    places = [share_places(own) for own in promises if 0 < own < 1] or [1]
+    return min(max(places), min(places) + 2)
 
 
 def _other_claim(table: Slices, index: int) -> str:

@@ -223,8 +223,9 @@ def _legend(report: CompareReport, models: Sequence[int]) -> str:
 def _parts(report: CompareReport, models: Sequence[int]) -> Iterator[Block]:
     parts = [report.overall.parts(report.score, model, 0) for model in models]
     if names := list({name: None for own in parts for name in own}):
+        title = "unscaled parts of" if report.run.settings["scale_by"] else "parts of"
         yield Table.of(
-            (Column(f"parts of {report.score}", False), (report.names[model] for model in models)),
+            (Column(f"{title} {report.score}", False), (report.names[model] for model in models)),
             *(
                 (
                     Column(_PART_HEADERS.get(name, name)),

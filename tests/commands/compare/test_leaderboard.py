@@ -218,3 +218,9 @@ def test_the_leaderboard_never_replaces_its_input(tmp_path, calib):
     assert calib("compare", path, "--leaderboard", path).refused("hub.csv")
     assert calib("compare", path, "--leaderboard", tmp_path / "b.xlsx").refused(".csv or .md")
     assert len(pd.read_csv(path)) == len(hub())
+
+
+def test_parts_of_a_scaled_score_say_that_they_are_unscaled(calib, tmp_path):
+    hub().to_csv(path := tmp_path / "hub.csv", index=False)
+    assert "\nparts of" in calib("compare", path).out
+    assert "\nunscaled parts of" in calib("compare", path, "--scale-by", "place").out
