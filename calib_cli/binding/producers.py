@@ -17,6 +17,7 @@ class Rank(Enum):
 
 
 NIXTLA = "Nixtla"
+HUBVERSE = "hubverse"
 
 
 class Producer(NamedTuple):
@@ -113,11 +114,11 @@ PRODUCERS = (
     Producer("Darts", "{name}_s0 {name}_s1 {name}_s2", {"samples": "{name}_s{n}"}, rank=Rank.EQUAL),
     _bounds("sktime", "{name}_*_%"),
     *(
-        _long("hubverse", option, *_HUB, when={"output_type": kind}, unmixed=_HUB_MIX)
+        _long(HUBVERSE, option, *_HUB, when={"output_type": kind}, unmixed=_HUB_MIX)
         for option, kind in (("quantiles", "quantile"), ("samples", "sample"), ("probs", "pmf"))
     ),
     *(
-        Producer("hubverse", " ".join(_HUB), {option: "value"}, {"output_type": kind}, _HUB_MIX)
+        Producer(HUBVERSE, " ".join(_HUB), {option: "value"}, {"output_type": kind}, _HUB_MIX)
         for option, kind in (("prob", "cdf"), ("mean", "mean"))
     ),
     _long("scoringutils", "quantiles", "predicted", "quantile_level"),

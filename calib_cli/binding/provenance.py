@@ -9,6 +9,7 @@ from calib_cli.binding.dependence import is_series_name
 from calib_cli.binding.derived import HORIZON
 from calib_cli.binding.inputs import Inputs
 from calib_cli.binding.plan import Provenance
+from calib_cli.binding.producers import HUBVERSE
 from calib_cli.binding.reading import Needed, Reshaped
 from calib_cli.binding.request import Request
 from calib_cli.binding.stations import are_stations
@@ -74,6 +75,12 @@ def describe(
     if producer := selected.layout.producer:
         read["producer"] = producer.name
         notices += [producer.note] if producer.note and kind.why_inconclusive else []
+        if producer.name == HUBVERSE and kind.name == "multiclass":
+            notices.append(
+                "The classes are scored as having no order. If they have one, the ranked"
+                " probability score counts a near miss as less wrong, and may rank models"
+                " differently: add --ordered, and --classes from lowest to highest."
+            )
     typed = {"date": inputs.options.date, "origin": inputs.options.origin, "step": reshaped.step}
     times = {key: text for key, text in typed.items() if text and HORIZON in needed.derived}
     options = _options(selected) | times

@@ -144,6 +144,9 @@ def test_a_hubs_pmf_rows():
     report = calib_cli.compare(forecasts, truth=oracle).to_dict()
     a, b = (((own - happened)[:150] ** 2).sum() for own in chances.values())
     assert report["leaderboard"][1]["relative_skill"] == pytest.approx(b / a)
+    assert "add --ordered" in str(report)
+    in_order = calib_cli.compare(forecasts, truth=oracle, ordered=True, classes=",".join(classes))
+    assert "add --ordered" not in str(in_order.to_dict())
 
 
 def test_long_draws_of_different_numbers():
