@@ -128,7 +128,7 @@ class ModelAudit:
             table, index = own
             doubt, is_whole = table.doubts[index], table is self.overall
             # A slice says more than all rows do, unless chance may have made it the worst.
-            telling = not is_whole and (doubt.is_sure or doubt.stands_out)
+            telling = not is_whole and doubt.is_beyond_chance
             sure = doubt.is_sure * (1 + doubt.is_headline)
             return sure, telling, is_whole, table.severity[index].round(6)
 

@@ -46,6 +46,10 @@ class Doubt(NamedTuple):
     stands_out: bool
     """Whether the gap is more than chance would give the worst of so many slices."""
 
+    @property
+    def is_beyond_chance(self) -> bool:
+        return self.is_sure or self.stands_out
+
 
 class ShownRates(NamedTuple):
     """The claim that is quoted of each slice: the headline, unless another one made it fail."""
@@ -171,7 +175,7 @@ class Slices:
         return [
             index
             for index, doubt in self.doubts.items()
-            if doubt.is_headline and (doubt.is_sure or doubt.stands_out)
+            if doubt.is_headline and doubt.is_beyond_chance
             if self.tested[index] < low[index] or self.tested[index] > high[index]
         ]
 

@@ -135,7 +135,7 @@ def test_one_bad_cluster_leaves_the_verdict_open():
 @pytest.mark.parametrize(("misses", "verdict"), [(7, "pass"), (13, "inconclusive"), (20, "fail")])
 def test_a_gross_gap_that_stands_out_is_no_pass(misses, verdict):
     frame = exact_coverage(800).assign(g=np.arange(800) // 40)
-    frame.loc[:39, "y"] = np.where(np.arange(40) < misses, 2.0, frame["y"].mode()[0])
+    frame.loc[:39, "y"] = np.where(np.arange(40) < misses, 2.0, 0.0)
     assert model_of(frame, level=0.9, group="g")["verdict"] == verdict
 
 

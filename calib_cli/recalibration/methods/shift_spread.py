@@ -229,7 +229,8 @@ class SampleShiftSpread(_ShiftAndSpread):
         """
         at_zero, count = self.spec.support.at_zero, (~np.isnan(rows.values)).sum(axis=0)
         zeros = at_zero(rows.values).sum(axis=0) + at_zero(rows.outcome)
-        return zeros <= _tail_rank(count), zeros <= count - _tail_rank(count)
+        rank = _tail_rank(count)
+        return zeros <= rank, zeros <= count - rank
 
     def fit(self, rows: CalibrationSet) -> Fit:
         median, sd, *ends, tails = self._summary(rows.values)

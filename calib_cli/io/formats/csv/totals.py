@@ -28,6 +28,7 @@ _TAIL_BYTES = 256
 _FEWEST_ROWS = 5
 """Among fewer rows, one without a label may be the sum of the others by chance."""
 _MOST_OF_SUM = 0.75
+"""A cell under this share of its column's sum may be a weighted mean."""
 
 LastRows = dict[int, list[str]]
 """Cells, by line."""
